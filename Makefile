@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/.core
+	$(BIN)/haltere spec haltere/Quadruped-v0
+	$(BIN)/haltere run haltere/Quadruped-v0 --num-envs 256 --seconds 10 --out out/demo
+
+test: .venv/.dev
+	$(BIN)/pytest -q
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.core
+	$(BIN)/python benchmarks/run.py
+
+.venv/.core: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: .venv/.core
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@

@@ -1,0 +1,1 @@
+"""From terms to observation arrays. Knows no physics."""

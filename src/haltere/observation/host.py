@@ -1,0 +1,88 @@
+"""What an environment offers to its managers, and what it asks of them."""
+
+import warnings
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from haltere._checks import MAX_ENVS, Array, State, integer
+from haltere.observation.random import RandomStreams, Shape
+
+
+class Manager:
+    """One part of a task. Its environment calls these methods; by default they do nothing."""
+
+    def build(self) -> None:
+        """Resolve names and make buffers. The simulation exists by now."""
+
+    def step(self) -> None:
+        """One step has passed."""
+
+    def reset(self, envs_idx: Array) -> None:
+        """These environments have started a new episode."""
+
+    def get_state(self) -> State:
+        """Copies of whatever changes and is not in an `env.buffer`."""
+        return {}
+
+    def set_state(self, state: State) -> None:
+        """Undo all changes since `get_state` returned `state`."""
+
+
+class Host:
+    """A batch of environments as its managers and terms see it, whatever simulates it."""
+
+    xp: ModuleType = np
+    """The array namespace for terms to compute with."""
+
+    def __init__(self, num_envs: int) -> None:
+        self.num_envs = integer("num_envs", num_envs, 1, MAX_ENVS)
+        self.random = RandomStreams(self.num_envs)
+        self.training = True
+        self.managers: list[Manager] = []
+        self.buffers: dict[str, Array] = {}
+
+    def add_manager(self, manager: Manager) -> int:
+        """Have `manager` built, stepped and reset with this environment; return its position."""
+        self.managers.append(manager)
+        return len(self.managers) - 1
+
+    def buffer(self, name: str, shape: Shape = (), *, dtype: DTypeLike = np.float64) -> Array:
+        """A live `(num_envs, *shape)` array, zeroed at reset and saved by `get_state`.
+
+        The first call makes it, and later calls with that name return the same array.
+        """
+        wanted = (self.num_envs, *shape) if isinstance(shape, tuple) else (self.num_envs, shape)
+        if name not in self.buffers:
+            self.buffers[name] = np.zeros(wanted, dtype)
+        array = self.buffers[name]
+        if array.shape != wanted or array.dtype != dtype:
+            raise ValueError(
+                f"buffer {name!r} is {array.dtype} {array.shape[1:]}, "
+                f"and cannot also be {np.dtype(dtype)} {wanted[1:]}"
+            )
+        return array
+
+    def train(self) -> Self:
+        """Turn observation noise on and let running statistics move. This is the default."""
+        self.training = True
+        return self
+
+    def eval(self) -> Self:
+        """Turn observation noise off and freeze running statistics."""
+        self.training = False
+        return self
+
+    def report_fault(self, env_idx: int, cause: str) -> None:
+        """Hear that one environment has gone wrong. Only its simulator can end the episode."""
+        warnings.warn(f"environment {env_idx}: {cause}", RuntimeWarning, stacklevel=2)
+
+    def _start_episodes(self, envs_idx: Array) -> None:
+        self.random.start_episode(envs_idx)
+        for array in self.buffers.values():
+            array[envs_idx] = 0
+
+    def _managers_of(self, kind: type[Any]) -> list[Any]:
+        return [manager for manager in self.managers if isinstance(manager, kind)]

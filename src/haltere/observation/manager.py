@@ -1,0 +1,292 @@
+"""`ObservationManager`: a dict of terms in, observations and their space out."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import spaces
+
+from haltere._checks import Array, EnvIndices, Range, State, env_indices, integer, restore, span
+from haltere.observation import stages
+from haltere.observation.host import Host, Manager
+from haltere.observation.layout import Layout
+from haltere.observation.pipeline import History, Pipeline
+from haltere.observation.term import Config, Term, get_term_states, parse_terms, set_term_states
+from haltere.observation.values import checked_values
+
+Observation = Any
+"""An array, or with `concatenate=False` a dict of them."""
+
+
+class ObservationManager(Manager):
+    """Defines one group of observations: `fn → scale → noise → normalize → clip → history`.
+
+    `step()` and `reset()` make a frame due, the next `get_observations()` samples it, and further
+    reads return the same values. Haltere's environments call both for their managers.
+
+    Args:
+        env: A Haltere environment, or any object with `num_envs`.
+        cfg: For each term, in output order, a dict with `fn` and optionally `params`, `scale`,
+            `noise`, `normalize`, `clip`, `history_len`, `unit`, `doc` and `labels`.
+        name: The group. `step` returns "policy", which every environment must have.
+        history_len: Frames in an observation, the current one included.
+        noise: Uniform noise for terms with none of their own: a half-width or `(low, high)`.
+        concatenate: Flat float32 if true; else a dict that keeps each term's shape and dtype.
+        history_order: Which end of the history comes first.
+        history_layout: Whole frames one after another, or each term's frames together.
+        history_fill: What stands for frames from before the episode: zeros, or its first frame.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        cfg: Config,
+        name: str = "policy",
+        history_len: int | None = None,
+        noise: Range | None = None,
+        *,
+        concatenate: bool = True,
+        history_order: Literal["newest_first", "oldest_first"] = "newest_first",
+        history_layout: Literal["frames", "terms"] = "frames",
+        history_fill: Literal["zeros", "first"] = "zeros",
+    ) -> None:
+        self.env = env
+        self.terms = parse_terms(Term, "observation", cfg, stages.KEYS)
+        if not self.terms:
+            raise ValueError(f"observation group {name!r} has no terms")
+        self.concatenate = concatenate
+        self.layout = Layout(history_order, history_layout, history_fill)
+        self._name = name
+        frames = 1 if history_len is None else history_len
+        self._history_len = integer("history_len", frames, 1, stages.MAX_HISTORY)
+        self._noise = span("noise", 0 if noise is None else noise)
+        self._host = env if isinstance(env, Host) else Host(env.num_envs)
+        if name in groups_of(self._host):
+            raise ValueError(f"there is already an observation group named {name!r}")
+        self._host.add_manager(self)
+        self.random = self._host.random
+        """The source of the noise: `env.random`, or for another simulator the manager's own."""
+        self._due = np.ones(self._host.num_envs, np.bool_)
+        self._all_due = self._any_due = True
+        self._pipelines: list[Pipeline] = []
+        self._slots: list[tuple[Term, Array]] = []
+        self._deployed: list[History] = []
+
+    @property
+    def name(self) -> str:
+        """The name of this group of observations."""
+        return self._name
+
+    @property
+    def observation_space(self) -> spaces.Space[Any]:
+        """The space of one environment's observation."""
+        self.build()
+        return self._space
+
+    @property
+    def column_names(self) -> list[str]:
+        """A name for every output column, such as `gyro.x`, or `gyro.x@t-1` a frame earlier."""
+        self.build()
+        return [name for pipeline in self._pipelines for name in pipeline.column_names()]
+
+    @property
+    def stages(self) -> list[stages.Stages]:
+        """Each term's settings, with the manager's filled in."""
+        self.build()
+        return [term for pipeline in self._pipelines for term in pipeline.terms]
+
+    @property
+    def statistics(self) -> dict[str, dict[str, Any]]:
+        """`count`, `mean` and `std` for each term with `"normalize": True`."""
+        self.build()
+        return {k: v for pipeline in self._pipelines for k, v in pipeline.statistics().items()}
+
+    def build(self) -> None:
+        """Call each term once to find the space, and make the buffers. Harmless to repeat."""
+        if self._pipelines:
+            return
+        terms = list(self.terms.values())
+        for term in terms:
+            term.bind(self.env)
+            term.probe(self._host.num_envs)
+        if self.concatenate:
+            pipelines = [self._pipeline(self._name, terms, np.float32)]
+            self._shapes: list[tuple[int, ...]] = [(pipelines[0].width,)]
+        else:
+            pipelines = [self._pipeline(f"{self._name}/{t.name}", [t], _dtype(t)) for t in terms]
+            self._shapes = [
+                term.shape if term.history_len == 1 else (term.history_len, *term.shape)
+                for term in (pipeline.terms[0] for pipeline in pipelines)
+            ]
+        boxes = [p.space(shape) for p, shape in zip(pipelines, self._shapes, strict=True)]
+        self._space: spaces.Space[Any] = (
+            boxes[0] if self.concatenate else spaces.Dict(list(zip(self.terms, boxes, strict=True)))
+        )
+        slots = [slot for pipeline in pipelines for slot in pipeline.slots]
+        self._slots = list(zip(terms, slots, strict=True))
+        self._pipelines = pipelines
+        for term in terms:  # so that being probed leaves no trace
+            term.reset(np.arange(self._host.num_envs))
+
+    def step(self) -> None:
+        """The environments have stepped: a frame is due in each."""
+        self._due.fill(True)
+        self._all_due = self._any_due = True
+
+    def reset(self, envs_idx: EnvIndices = None) -> None:
+        """These environments have been reset: forget their past, and make a frame due."""
+        self.build()
+        rows = env_indices(envs_idx, self._host.num_envs)
+        if self._host is not self.env:
+            self.random.start_episode(rows)
+        for history in (*(pipeline.history for pipeline in self._pipelines), *self._deployed):
+            history.count[rows] = 0
+        for term in self.terms.values():
+            term.reset(rows)
+        self._due[rows] = True
+        self._any_due = True
+
+    def hold(self, envs_idx: Array) -> None:
+        """These environments have gone wrong in this step: keep their previous observation."""
+        for pipeline in self._pipelines:
+            if not self._any_due:
+                pipeline.history.take_back(envs_idx)
+            self._due[envs_idx] &= pipeline.history.count[envs_idx] == 0
+        self._all_due = False
+
+    def get_observations(self, values: Mapping[str, Any] | None = None) -> Observation:
+        """The current observations of all environments, in new arrays.
+
+        Args:
+            values: A raw reading for every term, in place of calling its `fn`: one environment's,
+                which serves all, or a row for each. Each such call is a robot's control tick: it
+                adds no noise, leaves the statistics alone and advances a history of its own.
+        """
+        if not self._pipelines:
+            self.build()
+        if values is not None:
+            return self._shaped(self._tick(values))
+        if not self._any_due:
+            return self._shaped([pipeline.read(pipeline.history) for pipeline in self._pipelines])
+
+        if self._all_due:
+            for term, slot in self._slots:
+                term.read_into(slot)
+        else:
+            self._read_sparing_the_rest()
+        training = getattr(self.env, "training", True)
+        outputs = []
+        faults: dict[int, str] = {}
+        for pipeline in self._pipelines:
+            out, faulty = pipeline.advance(pipeline.history, self._due, self.random.keys, training)
+            outputs.append(out)
+            if faulty:
+                faults |= pipeline.faults()
+        self._due.fill(False)
+        self._all_due = self._any_due = False
+        if not faults:
+            return self._shaped(outputs)
+        self.hold(np.array(list(faults)))
+        for row, name in faults.items():
+            self._host.report_fault(row, f"observation term {name!r} is not finite")
+        return self.get_observations()
+
+    observation = get_observations
+
+    def get_state(self) -> State:
+        self.build()
+        return {
+            "terms": get_term_states(self.terms),
+            "pipelines": [pipeline.get_state() for pipeline in self._pipelines],
+            "deployed": [history.get_state() for history in self._deployed],
+            "due": self._due.copy(),
+            "random": self.random.get_state() if self._host is not self.env else {},
+        }
+
+    def set_state(self, state: State) -> None:
+        self.build()
+        set_term_states(self.terms, state["terms"])
+        for pipeline, saved in zip(self._pipelines, state["pipelines"], strict=True):
+            pipeline.set_state(saved)
+        self._deployed = self._new_histories() if state["deployed"] else []
+        for history, saved in zip(self._deployed, state["deployed"], strict=True):
+            history.set_state(saved)
+        restore("the frames due", self._due, state["due"])
+        self._all_due, self._any_due = bool(self._due.all()), bool(self._due.any())
+        if self._host is not self.env:
+            self.random.set_state(state["random"])
+
+    def _pipeline(self, name: str, terms: list[Term], dtype: Any) -> Pipeline:
+        noise = self._noise if np.dtype(dtype).kind == "f" else (0.0, 0.0)
+        settings = [stages.read_stages(term, noise, self._history_len) for term in terms]
+        return Pipeline(name, settings, self.layout, self._host.num_envs, dtype)
+
+    def _new_histories(self) -> list[History]:
+        return [pipeline.new_history(self._host.num_envs) for pipeline in self._pipelines]
+
+    def _shaped(self, outputs: list[Array]) -> Observation:
+        if self.concatenate:
+            return outputs[0]
+        return {
+            name: out.reshape(-1, *shape)
+            for name, out, shape in zip(self.terms, outputs, self._shapes, strict=True)
+        }
+
+    def _tick(self, values: Mapping[str, Any]) -> list[Array]:
+        for (_, slot), value in zip(self._slots, checked_values(self._slots, values), strict=True):
+            slot[...] = value
+        self._deployed = self._deployed or self._new_histories()
+        everyone = np.ones_like(self._due)
+        outputs = []
+        for pipeline, history in zip(self._pipelines, self._deployed, strict=True):
+            out, faulty = pipeline.advance(history, everyone, self.random.keys, False)
+            if faulty:
+                name = next(iter(pipeline.faults().values()))
+                raise ValueError(f"values[{name!r}] overflows when scaled")
+            outputs.append(out)
+        return outputs
+
+    def _read_sparing_the_rest(self) -> None:
+        """Call the terms for the sake of some environments, and undo their effect on the others.
+
+        A term always computes the whole batch. If it keeps state or draws random numbers, an
+        extra call after a partial reset would otherwise move every environment on.
+        """
+        before = {key: array.copy() for key, array in self._live_state().items()}
+        for term, slot in self._slots:
+            term.read_into(slot)
+        due = np.flatnonzero(self._due)
+        for key, array in self._live_state().items():
+            if (saved := before.get(key)) is not None and saved.shape == array.shape:
+                saved[due] = array[due]
+                array[...] = saved
+
+    def _live_state(self) -> dict[object, Array]:
+        state: dict[object, Array] = {None: self.random.draws}
+        state.update(self._host.buffers.items())
+        for term in self.terms.values():
+            state.update(((term, name), array) for name, array in term.arrays().items())
+        return state
+
+
+def groups_of(env: Host) -> dict[str, ObservationManager]:
+    """An environment's observation managers, by name."""
+    return {m.name: m for m in env.managers if isinstance(m, ObservationManager)}
+
+
+def require_policy(env: Host) -> ObservationManager:
+    """The group that `step` returns."""
+    groups = groups_of(env)
+    if "policy" not in groups:
+        has = f"only {', '.join(map(repr, groups))}" if groups else "none"
+        raise ValueError(
+            f'{type(env).__name__} needs an ObservationManager named "policy", but has {has}'
+        )
+    return groups["policy"]
+
+
+def _dtype(term: Term) -> np.dtype[Any]:
+    """What a term that is not concatenated comes out as."""
+    if term.dtype == np.float16 or (term.dtype.kind != "f" and stages.does_arithmetic(term)):
+        return np.dtype(np.float32)
+    return term.dtype

@@ -1,0 +1,1 @@
+"""Many simulations of one MuJoCo model. Knows nothing of rewards or episodes."""

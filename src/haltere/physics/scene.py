@@ -1,0 +1,186 @@
+"""A model before it is compiled, and the additions that a bare robot file needs."""
+
+import copy
+import os
+from typing import Any, TypeAlias
+
+import mujoco
+import numpy as np
+
+from haltere._names import Patterns, match, unknown
+from haltere.physics.loading import load_spec, one_line, prepare
+
+ModelSource: TypeAlias = str | os.PathLike[str] | mujoco.MjSpec | mujoco.MjModel
+
+_JOINT_TRANSMISSIONS = (mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT)
+_SCALAR_JOINTS = (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE)
+COUNTS = {
+    "actuator": "nactuator", "body": "nbody", "camera": "ncam", "geom": "ngeom", "joint": "njnt",
+    "keyframe": "nkey", "sensor": "nsensor", "site": "nsite", "tendon": "ntendon",
+}  # fmt: skip
+"""The kinds of object that can be asked for by name, and `MjModel`'s count of each."""
+
+_FORCE, _NET_FORCE = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3  # of a contact sensor
+
+
+def names_in(model: mujoco.MjModel, kind: str) -> list[str]:
+    """All names of one kind, by id. An object with no name is called `geom#3` and the like."""
+    if kind not in COUNTS:
+        raise ValueError(unknown("kind of object", kind, COUNTS))
+    count = getattr(model, COUNTS[kind])
+    return [getattr(model, kind)(i).name or f"{kind}#{i}" for i in range(count)]
+
+
+def scalar_joints(model: mujoco.MjModel, patterns: Patterns) -> list[str]:
+    """The hinge and slide joints that match. Free and ball joints are passed over."""
+    joints = zip(names_in(model, "joint"), map(mujoco.mjtJoint, model.jnt_type), strict=True)
+    every = [name for name, kind in joints if kind in _SCALAR_JOINTS]
+    return [every[i] for i in match("hinge or slide joint", patterns, every)]
+
+
+def joint_actuators(model: mujoco.MjModel, joint: int) -> list[int]:
+    """The ids of the actuators that drive this joint directly."""
+    on_joint = np.isin(model.actuator_trntype, [int(kind) for kind in _JOINT_TRANSMISSIONS])
+    return [int(i) for i in np.flatnonzero(on_joint & (model.actuator_trnid[:, 0] == joint))]
+
+
+def contact_sensor_name(body: str, partner: str | None) -> str:
+    return f"contact/{body}" if partner is None else f"contact/{body}/against/{partner}"
+
+
+class Scene:
+    """A private copy of the user's model. A compiled `MjModel` can be read but not added to."""
+
+    def __init__(self, source: ModelSource) -> None:
+        self._spec: mujoco.MjSpec | None = None
+        self._model: mujoco.MjModel = None
+        self._title = "the model"
+        self._closed = False
+        if isinstance(source, mujoco.MjModel):
+            self._model = copy.copy(source)
+        elif isinstance(source, mujoco.MjSpec):
+            self._spec = prepare(source.copy())
+        elif isinstance(source, str | os.PathLike):
+            self._spec, self._title = load_spec(source), os.fspath(source)
+        else:
+            raise ValueError(f"model must be a path, an MjSpec or an MjModel, got {source!r:.80}")
+
+    @property
+    def spec(self) -> mujoco.MjSpec:
+        """The editable model."""
+        return self._editable("be edited")
+
+    @property
+    def option(self) -> mujoco.MjOption:
+        """The physics options, which a compiled model can change too."""
+        return self._model.opt if self._spec is None else self._spec.option
+
+    def names(self, kind: str, patterns: Patterns = ".*") -> list[str]:
+        """The names of the bodies, joints or other objects that match."""
+        every = names_in(self._compiled(), kind)
+        return [every[i] for i in match(kind, patterns, every)]
+
+    def scalar_joints(self, patterns: Patterns) -> list[str]:
+        """The names of the hinge and slide joints that match."""
+        return scalar_joints(self._compiled(), patterns)
+
+    def add_floor(self, *, height: float = 0.0) -> mujoco.MjsGeom:
+        """Add an endless plane named "floor". A contact with it has the other geom's friction."""
+        return self._editable("be given a floor").worldbody.add_geom(
+            name="floor",
+            type=mujoco.mjtGeom.mjGEOM_PLANE,
+            size=(0, 0, 1),
+            pos=(0, 0, height),
+            contype=1,
+            conaffinity=1,
+            condim=3,
+            priority=-1,
+            group=0,
+        )
+
+    def free(self, body: str) -> None:
+        """Give the robot that `body` belongs to a free joint, unless it has one."""
+        model = self._compiled()
+        root = model.body(model.body_rootid[names_in(model, "body").index(body)])
+        if root.dofnum[0] == 6:
+            return
+        if root.id == 0 or root.dofnum[0]:
+            raise ValueError(f"cannot free {body!r}: {root.name!r} is the world, or has joints")
+        spec = self._editable("be given a free joint")
+        self._element("body", root.id).add_freejoint(name=f"{root.name or root.id}_free")
+        # MuJoCo pads a keyframe at its end, which would shift every joint's value.
+        earlier = model.jnt_bodyid > root.id
+        qpos_at = model.jnt_qposadr[earlier].min(initial=model.nq)
+        qvel_at = model.jnt_dofadr[earlier].min(initial=model.nv)
+        for key, qpos, qvel in zip(spec.keys, model.key_qpos, model.key_qvel, strict=True):
+            key.qpos = np.insert(qpos, qpos_at, [*root.pos, *root.quat])
+            key.qvel = np.insert(qvel, qvel_at, np.zeros(6))
+
+    def actuate(self, joints: list[str]) -> None:
+        """Add an actuator to each of these joints that has none."""
+        model = self._compiled()
+        every, taken = names_in(model, "joint"), names_in(model, "actuator")
+        for name in joints:
+            if joint_actuators(model, every.index(name)):
+                continue
+            spec = self._editable(f"be given an actuator for {name!r}")
+            self._element("joint", every.index(name)).name = name
+            actuator = spec.add_actuator(target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+            actuator.name = name if name not in taken else f"{name}_motor"
+            # Undo whatever the file's default class gives to actuators.
+            actuator.set_to_motor()
+            actuator.gear[0], actuator.inheritrange = 1, 0
+            actuator.ctrllimited = actuator.forcelimited = mujoco.mjtLimited.mjLIMITED_FALSE
+
+    def sense_contacts(self, bodies: Patterns, against: Patterns | None = None) -> None:
+        """Add the sensors that `World.contact_force` reads for the same arguments."""
+        model = self._compiled()
+        every, present = names_in(model, "body"), names_in(model, "sensor")
+        partners = [None] if against is None else match("body", against, every)
+        for body in match("body", bodies, every):
+            for partner in partners:
+                name = contact_sensor_name(every[body], None if partner is None else every[partner])
+                if name in present:
+                    continue
+                sensor = self._editable("be given contact sensors").add_sensor(
+                    name=name, type=mujoco.mjtSensor.mjSENS_CONTACT, intprm=(_FORCE, _NET_FORCE, 1)
+                )
+                # The force is that of the sensor's first body on its second.
+                sensor.reftype = mujoco.mjtObj.mjOBJ_BODY
+                sensor.refname = self._element("body", body).name = every[body]
+                if partner is not None:
+                    sensor.objtype = mujoco.mjtObj.mjOBJ_BODY
+                    sensor.objname = self._element("body", partner).name = every[partner]
+
+    def allow_off_centre(self, bodies: Patterns) -> None:
+        """Stop MuJoCo from assuming that a lone body's centre of mass is at its origin."""
+        model = self._compiled()
+        for body in match("body", bodies, names_in(model, "body")):
+            if model.body_simple[body] and model.body_dofnum[body]:
+                self._editable("have a centre of mass moved")
+                self._element("body", body).simple = False
+
+    def compile(self) -> mujoco.MjModel:
+        """The finished model. The scene cannot be edited afterwards."""
+        self._closed = True
+        return self._compiled()
+
+    def _compiled(self) -> mujoco.MjModel:
+        """The model as it now stands, so that names and ids are the compiler's own."""
+        if self._spec is None:
+            return self._model
+        try:
+            return self._spec.compile()
+        except ValueError as error:
+            raise ValueError(f"cannot compile {self._title}: {one_line(error)}") from None
+
+    def _element(self, kind: str, index: int) -> Any:
+        elements = self.spec.bodies if kind == "body" else self.spec.joints
+        return next(element for element in elements if element.id == index)
+
+    def _editable(self, purpose: str) -> mujoco.MjSpec:
+        if self._spec is None:
+            raise ValueError(f"a compiled MjModel cannot {purpose}; pass its file or an MjSpec")
+        if self._closed:
+            raise RuntimeError(f"the model is compiled and cannot {purpose}; do that in config()")
+        return self._spec

@@ -1,0 +1,163 @@
+"""`World`: many simulations of one model, with queries by name."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from haltere._checks import Array
+from haltere._names import Patterns, match
+from haltere.physics import rotations
+from haltere.physics.scene import ModelSource, Scene, contact_sensor_name, names_in, scalar_joints
+from haltere.physics.simulations import Simulations
+
+
+class World(Simulations):
+    """`num_envs` simulations of one model, stepped on a thread pool.
+
+        world = World("robot.xml", 1024, contacts=".*_foot")
+        world.ctrl[:] = targets
+        world.step(4)
+        world.joint_pos(".*_knee"), world.contact_force(".*_foot")
+
+    A query takes a name, a regular expression for whole names, or a list of either, and returns
+    a new array: environments first, then one entry for each match. Each pattern is resolved once.
+    Queries use `np.take`, since `x[:, ids]` is laid out by column and its row sums round
+    differently at different batch sizes.
+
+    Args:
+        model: The path of an MJCF or URDF file, an `MjSpec` or an `MjModel`. It is copied.
+        num_envs: How many simulations.
+        num_threads: By default, one for each core that this process may use.
+        keyframe: The keyframe that `reset` returns to, in place of the model's `qpos0`.
+        contacts: The bodies for which `contact_force` will be asked.
+    """
+
+    def __init__(
+        self,
+        model: ModelSource,
+        num_envs: int = 1,
+        *,
+        num_threads: int | None = None,
+        keyframe: str | None = None,
+        contacts: Patterns | None = None,
+    ) -> None:
+        scene = Scene(model)
+        if contacts is not None:
+            scene.sense_contacts(contacts)
+        super().__init__(scene.compile(), num_envs, num_threads)
+        self._resolved: dict[tuple[Any, ...], Any] = {}
+        if keyframe is not None:
+            self._start_from_keyframe(self.id("keyframe", keyframe))
+        self.reset()
+
+    def ids(self, kind: str, patterns: Patterns) -> Array:
+        """The ids of the matching objects of one kind: "body", "joint", "geom", "site", ..."""
+        return self._once(World._ids, kind, patterns)
+
+    def id(self, kind: str, pattern: str) -> int:
+        """The id of the one object that matches."""
+        ids = self.ids(kind, pattern)
+        if len(ids) > 1:
+            raise ValueError(f"{pattern!r} must match one {kind}, not {self.names(kind, pattern)}")
+        return int(ids[0])
+
+    def names(self, kind: str, patterns: Patterns = ".*") -> list[str]:
+        """The names of the matching objects, in the order in which queries return them."""
+        every = names_in(self.model, kind)
+        return [every[i] for i in self.ids(kind, patterns)]
+
+    def qpos_ids(self, joints: Patterns) -> Array:
+        """The columns of `qpos` that belong to the matching hinge and slide joints."""
+        return self._once(World._joint_columns, "jnt_qposadr", joints)
+
+    def dof_ids(self, joints: Patterns) -> Array:
+        """The columns of `qvel` that belong to the matching hinge and slide joints."""
+        return self._once(World._joint_columns, "jnt_dofadr", joints)
+
+    def joint_pos(self, joints: Patterns = ".*") -> Array:
+        """`(N, k)` positions of hinge (rad) and slide (m) joints."""
+        return self.qpos.take(self.qpos_ids(joints), axis=1)
+
+    def joint_vel(self, joints: Patterns = ".*") -> Array:
+        """`(N, k)` velocities of hinge and slide joints."""
+        return self.qvel.take(self.dof_ids(joints), axis=1)
+
+    def joint_force(self, joints: Patterns = ".*") -> Array:
+        """`(N, k)` torques or forces that actuators applied to hinge and slide joints."""
+        return self._qfrc_actuator.take(self.dof_ids(joints), axis=1)
+
+    def body_pos(self, bodies: Patterns) -> Array:
+        """`(N, k, 3)` positions of the bodies' frames."""
+        return self.xpos.take(self.ids("body", bodies), axis=1)
+
+    def body_quat(self, bodies: Patterns) -> Array:
+        """`(N, k, 4)` orientations of the bodies' frames, `w` first."""
+        return self.xquat.take(self.ids("body", bodies), axis=1)
+
+    def body_lin_vel(self, bodies: Patterns, *, local: bool = False) -> Array:
+        """`(N, k, 3)` velocities of the bodies' frame origins, in world axes or in their own."""
+        ids = self.ids("body", bodies)
+        # MuJoCo gives the velocity of the point at the whole robot's centre of mass.
+        arm = self.body_pos(bodies) - self.subtree_com.take(self.model.body_rootid[ids], axis=1)
+        spatial = self.cvel.take(ids, axis=1)
+        return self._in_axes(spatial[..., 3:] + np.cross(spatial[..., :3], arm), bodies, local)
+
+    def body_ang_vel(self, bodies: Patterns, *, local: bool = False) -> Array:
+        """`(N, k, 3)` angular velocities, in world axes or in the bodies' own."""
+        spatial = self.cvel.take(self.ids("body", bodies), axis=1)
+        return self._in_axes(spatial[..., :3].copy(), bodies, local)
+
+    def site_pos(self, sites: Patterns) -> Array:
+        """`(N, k, 3)` positions of sites."""
+        return self.site_xpos.take(self.ids("site", sites), axis=1)
+
+    def sensor(self, sensors: Patterns) -> Array:
+        """`(N, width)` readings of the model's own sensors, side by side."""
+        return self._sensordata.take(self._once(World._sensor_columns, sensors), axis=1)
+
+    def contact_force(self, bodies: Patterns, against: Patterns | None = None) -> Array:
+        """`(N, k, 3)` net contact force on each body in world axes, from all or some bodies."""
+        columns = self._once(World._contact_columns, bodies, against)
+        forces = self._sensordata.take(columns, axis=1)
+        return forces if columns.ndim == 2 else forces.sum(axis=2)
+
+    def _once(self, resolve: Callable[..., Array], *patterns: Any) -> Array:
+        key = (resolve, *[tuple(p) if isinstance(p, list) else p for p in patterns])
+        found: Array | None = self._resolved.get(key)
+        if found is None:
+            found = self._resolved[key] = resolve(self, *patterns).astype(np.intp)
+            found.flags.writeable = False
+        return found
+
+    def _ids(self, kind: str, patterns: Patterns) -> Array:
+        return np.array(match(kind, patterns, names_in(self.model, kind)))
+
+    def _joint_columns(self, addresses: str, joints: Patterns) -> Array:
+        names = scalar_joints(self.model, joints)
+        columns: Array = getattr(self.model, addresses)[self.ids("joint", names)]
+        return columns
+
+    def _sensor_columns(self, sensors: Patterns) -> Array:
+        ids = self.ids("sensor", sensors)
+        self._need_sensors(ids)
+        spans = zip(self.model.sensor_adr[ids], self.model.sensor_dim[ids], strict=True)
+        return np.concatenate([np.arange(start, start + width) for start, width in spans])
+
+    def _contact_columns(self, bodies: Patterns, against: Patterns | None) -> Array:
+        """`(bodies, 3)` columns of `sensordata`, or `(bodies, partners, 3)`."""
+        partners = [None] if against is None else self.names("body", against)
+        sensors = [contact_sensor_name(b, p) for b in self.names("body", bodies) for p in partners]
+        if not set(sensors) <= set(names_in(self.model, "sensor")):
+            raise ValueError(
+                f"contacts of {bodies!r} are not measured: declare them in a ContactManager, "
+                "or with World(contacts=...)"
+            )
+        shape = (-1, 3) if len(partners) == 1 else (-1, len(partners), 3)
+        return self._sensor_columns(sensors).reshape(shape)
+
+    def _in_axes(self, vectors: Array, bodies: Patterns, local: bool) -> Array:
+        if not local:
+            return vectors
+        quat = self.body_quat(bodies).reshape(-1, 4)
+        return rotations.to_local(quat, vectors.reshape(-1, 3)).reshape(vectors.shape)
