@@ -1,0 +1,1 @@
+"""The step loop and the managers that declare a task."""

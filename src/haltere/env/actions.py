@@ -1,0 +1,151 @@
+"""What all action managers share, and the one that drives a model's own actuators."""
+
+from collections.abc import Sequence
+
+import mujoco
+import numpy as np
+
+from haltere._checks import Array, integer, pair, positive
+from haltere._names import Patterns
+from haltere.env.settings import Limits, PerName, per_name
+from haltere.env.simulated import ModelManager, SimulatedHost
+from haltere.physics.scene import names_in
+
+MAX_DELAY = 1000
+Delay = int | tuple[int, int]
+
+
+class ActionManager(ModelManager):
+    """Turns some columns of the action into controls.
+
+    `target = clip(offset + scale * delayed(clip(action, ±max_action)), limits)`
+
+    Attributes:
+        names: The joint or actuator of each column.
+        scale, offset: One value for each column.
+        limits: `(2, k)`, the lowest and highest targets.
+        bounds: `(2, k)`, this manager's part of the action space.
+    """
+
+    meaning = "control"
+    offset: Array
+    limits: Array
+    actuator_ids: Array
+
+    def __init__(
+        self,
+        env: SimulatedHost,
+        names: Sequence[str],
+        scale: PerName,
+        limits: Limits | None,
+        max_action: float | None,
+        delay_step: Delay,
+    ) -> None:
+        self.env = env
+        self.names = list(names)
+        self.num_actions = len(names)
+        self.scale = per_name("scale", scale, names)
+        self._given_limits = limits
+        self._largest = np.inf if max_action is None else positive("max_action", max_action)
+        self.bounds: Array = np.outer([-1, 1], np.full(len(names), self._largest))
+        delays = delay_step if isinstance(delay_step, list | tuple) else (delay_step, delay_step)
+        low, high = pair("delay_step", [integer("delay_step", d, 0, MAX_DELAY) for d in delays])
+        self.delay_step = int(low), int(high)
+        index = env.add_manager(self)
+        if high:
+            self._queue = env.buffer(f"actions/{index}/queue", (int(high) + 1, len(names)))
+            self._delay = env.buffer(f"actions/{index}/delay", dtype=np.int64)
+            self._rows = np.arange(env.num_envs)
+
+    @property
+    def units(self) -> list[str]:
+        """Of each column's target."""
+        return [""] * self.num_actions
+
+    def build(self) -> None:
+        world = self.env.world
+        self._ctrl = world.ctrl
+        self._columns = world.model.actuator_ctrladr[self.actuator_ids].astype(np.intp)
+        self._low, self._high = self.limits
+        world.start_ctrl[self._columns] = np.clip(self.offset, *self.limits)
+        for other in self.env.managers[: self.env.managers.index(self)]:
+            if isinstance(other, ActionManager):
+                shared = np.flatnonzero(np.isin(self.actuator_ids, other.actuator_ids))
+                if len(shared):
+                    raise ValueError(f"two action managers drive {self.names[shared[0]]!r}")
+
+    def apply(self, actions: Array) -> None:
+        """Set the controls for the coming step."""
+        if self._largest < np.inf:
+            actions = np.minimum(np.maximum(actions, -self._largest), self._largest)
+        if self.delay_step[1]:
+            now, length = self.env.episode_length, self.delay_step[1] + 1
+            self._queue[self._rows, now % length] = actions
+            actions = self._queue[self._rows, (now - self._delay) % length]
+        targets = actions * self.scale + self.offset
+        self._ctrl[:, self._columns] = np.minimum(np.maximum(targets, self._low), self._high)
+
+    def reset(self, envs_idx: Array) -> None:
+        low, high = self.delay_step
+        if high:
+            self._delay[envs_idx] = self.env.random.integers(low, high + 1, envs_idx=envs_idx)
+
+    @property
+    def targets(self) -> Array:
+        """`(N, k)` targets in force, after the delay and the limits."""
+        return self._ctrl.take(self._columns, axis=1)
+
+    def _set_limits(self, natural: Array) -> None:
+        """Use the limits given, and elsewhere the `(k, 2)` that the model implies."""
+        self.limits = per_name("limits", self._given_limits, self.names, natural, pair).T.copy()
+
+
+class ActuatorActionManager(ActionManager):
+    """Drives the model's own actuators as they are: motors, muscles, tendons, adhesion.
+
+    Args:
+        env: The environment.
+        actuators: Names or patterns. Columns follow their order, and then the model's.
+        scale: Control per unit of action: a number or `{pattern: value}`.
+        offset: The control for an action of 0, likewise.
+        limits: `(low, high)` for controls, or `{pattern: (low, high)}`; by default `ctrlrange`.
+        max_action: Actions are clipped to ± this. By default the space is what reaches the limits.
+        delay_step: Steps before an action takes effect, or a range drawn for each episode.
+    """
+
+    def __init__(
+        self,
+        env: SimulatedHost,
+        actuators: Patterns = ".*",
+        *,
+        scale: PerName = 1.0,
+        offset: PerName = 0.0,
+        limits: Limits | None = None,
+        max_action: float | None = None,
+        delay_step: Delay = 0,
+    ) -> None:
+        names = env.scene.names("actuator", actuators)
+        super().__init__(env, names, scale, limits, max_action, delay_step)
+        self.offset = per_name("offset", offset, names, 0.0)
+
+    def edit_model(self, model: mujoco.MjModel) -> None:
+        every = names_in(model, "actuator")
+        self.actuator_ids = np.array([every.index(name) for name in self.names])
+        for name, count in zip(self.names, model.actuator_ctrlnum[self.actuator_ids], strict=True):
+            if count != 1:
+                raise ValueError(
+                    f"actuator {name!r} has {count} controls, and a manager drives one; "
+                    "with no action manager, actions are the model's whole ctrl"
+                )
+        self._set_limits(ctrl_limits(model)[model.actuator_ctrladr[self.actuator_ids]])
+        if self._largest == np.inf and self.scale.all():
+            self.bounds = np.sort((self.limits - self.offset) / self.scale, axis=0)
+
+
+def limits_where(limited: Array, ranges: Array) -> Array:
+    """MuJoCo's `(k, 2)` ranges, made infinite where its flag says that they do not apply."""
+    return np.where(limited[:, None], ranges, [-np.inf, np.inf])
+
+
+def ctrl_limits(model: mujoco.MjModel) -> Array:
+    return limits_where(model.actuator_ctrllimited, model.actuator_ctrlrange)

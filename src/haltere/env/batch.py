@@ -1,0 +1,320 @@
+"""`BatchEnv`: the step loop, with seeding, time limits, autoreset and faults."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.error import ResetNeeded
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike
+
+from haltere._checks import Array, EnvIndices, State, env_indices, integer, number
+from haltere._names import require_known
+from haltere.env import info as infos
+from haltere.env import rebuild
+from haltere.env.actions import ctrl_limits
+from haltere.env.info import Info
+from haltere.env.simulated import SimulatedHost
+from haltere.env.single import SingleEnv
+from haltere.env.timing import steps_to_cover
+from haltere.observation.manager import Observation, groups_of, require_policy
+from haltere.observation.random import Seed
+from haltere.physics.scene import ModelSource
+from haltere.physics.simulations import Faults
+
+STATE_FORMAT = 1
+_NO_LIMIT = 2**53
+
+
+class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.SelfBuilding):
+    """A Gymnasium vector environment over one `World`. It builds itself after `__init__`.
+
+    A subclass makes an `ObservationManager` in its `__init__` and overrides the hooks that it
+    needs: `apply_actions`, `compute_terminations`, `compute_rewards` and `reset_state`.
+    `ManagedEnvironment` fills those in from managers.
+
+    Args:
+        model: The path of an MJCF or URDF file, an `MjSpec` or an `MjModel`. It is copied.
+        num_envs: How many environments.
+        dt: Simulated seconds in a step: a multiple of the physics timestep, by default one.
+        timestep: The physics timestep in seconds, in place of the model's.
+        keyframe: The model's keyframe that episodes start from.
+        max_episode_length_sec: When an episode is truncated; `None` for never.
+        max_episode_steps: The same in steps. It takes precedence.
+        max_episode_random_scaling: Each episode's limit is drawn within this share of that.
+        num_threads: By default, one for each core that this process may use.
+        autoreset_mode: One of Gymnasium's three `AutoresetMode`s, or its value.
+        render_mode: One of `metadata["render_modes"]`, or `None`.
+    """
+
+    metadata: dict[str, Any] = {"render_modes": []}  # noqa: RUF012 (Gymnasium's convention)
+
+    def __init__(
+        self,
+        model: ModelSource,
+        *,
+        num_envs: int = 1,
+        dt: float | None = None,
+        timestep: float | None = None,
+        keyframe: str | None = None,
+        max_episode_length_sec: float | None = 10.0,
+        max_episode_steps: int | None = None,
+        max_episode_random_scaling: float = 0.0,
+        num_threads: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: str | None = None,
+    ) -> None:
+        super().__init__(model, num_envs, dt, timestep, num_threads, keyframe)
+        self.metadata = dict(self.metadata)
+        self.autoreset_mode = autoreset_mode
+        if render_mode is not None:
+            require_known("render_mode", [render_mode], self.metadata["render_modes"])
+        self.render_mode = render_mode
+        if max_episode_steps is not None:
+            max_episode_steps = integer("max_episode_steps", max_episode_steps, 1, _NO_LIMIT)
+        elif (seconds := max_episode_length_sec) is not None:
+            max_episode_steps = steps_to_cover("max_episode_length_sec", seconds, self.dt)
+        self.max_episode_steps = max_episode_steps
+        scaling = number("max_episode_random_scaling", max_episode_random_scaling, 0, 1)
+        self.max_episode_random_scaling = scaling
+        self.max_episode_length = self.buffer("max_episode_length", dtype=np.int64)
+        """The limit of each environment's current episode, in steps."""
+        self._ended = self.buffer("ended", dtype=np.bool_)
+        self._everyone = np.ones(self.num_envs, np.bool_)
+        self._faults: Faults = {}
+        self._built = self._started = False
+
+    @property
+    def autoreset_mode(self) -> AutoresetMode:
+        """What follows the end of an episode. It may be changed."""
+        return AutoresetMode(self.metadata["autoreset_mode"])
+
+    @autoreset_mode.setter
+    def autoreset_mode(self, mode: AutoresetMode | str) -> None:
+        if not isinstance(mode, AutoresetMode):
+            require_known("autoreset_mode", [mode], [known.value for known in AutoresetMode])
+        self.metadata["autoreset_mode"] = AutoresetMode(mode)
+
+    def apply_actions(self, actions: Array) -> None:
+        """Hook: act on the world before physics advances. By default, actions are `ctrl`."""
+        self.world.ctrl[...] = actions
+
+    def compute_terminations(self) -> tuple[Array, Array]:
+        """Hook: who has `(terminated, truncated)` after physics, the time limit aside."""
+        return ~self._everyone, ~self._everyone
+
+    def compute_rewards(self) -> Array:
+        """Hook: `(num_envs,)` rewards. It is called after `compute_terminations`."""
+        return np.zeros(self.num_envs)
+
+    def reset_state(self, envs_idx: Array) -> None:
+        """Hook: change the start state of these environments, drawing from `self.random`."""
+
+    def build(self) -> None:
+        """Compile the model, resolve every name and try every term. Harmless to repeat."""
+        if self._built:
+            return
+        self._configure()
+        policy = require_policy(self)
+        self._groups = groups_of(self)
+        self._make_world()
+        self.single_action_space = self._action_space()
+        self._expect_actions(self.single_action_space.shape or ())
+        self._build_managers()
+        self._restart(np.arange(self.num_envs))
+        self.single_observation_space = policy.observation_space
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._built = True
+
+    def reset(
+        self,
+        envs_idx: EnvIndices = None,
+        *,
+        seed: Seed = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Observation, Info]:
+        """Start new episodes: in all environments, in `envs_idx`, or in `options["reset_mask"]`.
+
+        Environment `i` gets the seed `seed + i`, or `seed[i]`. Returns everyone's observations.
+        """
+        if envs_idx is None and options:
+            envs_idx = options.get("reset_mask")
+        rows = np.unique(env_indices(envs_idx, self.num_envs))
+        self.random.seed(seed, rows)
+        if isinstance(seed, int | np.integer):
+            VectorEnv.reset(self, seed=int(seed))
+        self._restart(rows)
+        self._started = True
+        observations = self._observe()
+        return observations["policy"], self._info(observations)
+
+    def step(self, actions: ArrayLike) -> tuple[Observation, Array, Array, Array, Info]:
+        """Advance every environment by `dt`. Bad actions raise before anything has changed."""
+        world, mode = self.world, self.metadata["autoreset_mode"]
+        if not self._started:
+            raise ResetNeeded("call reset() before step()")
+        actions = self._checked(actions)
+        restarting = self._ended.nonzero()[0]
+        if len(restarting) and mode is AutoresetMode.DISABLED:
+            raise ResetNeeded(
+                f"autoreset is disabled: reset environments {restarting.tolist()}, which have ended"
+            )
+
+        self._begin_step(actions)
+        self.apply_actions(self.actions)
+        self._report(world.step(self.physics_steps))
+        terminated, truncated = self.compute_terminations()
+        terminated = np.array(terminated, np.bool_)
+        truncated = truncated | (self.episode_length >= self.max_episode_length)
+        rewards = self._finite(np.array(self.compute_rewards(), np.float64))
+        for manager in self.managers:
+            manager.step()
+        if len(restarting):
+            # They were stepped with the rest, which is simpler than leaving them out. Resetting
+            # them only now discards that step, and lets each term be called once for all.
+            self._restart(restarting)
+        observations = self._observe()
+
+        if self._faults:
+            faulty = list(self._faults)
+            rewards[faulty], terminated[faulty], truncated[faulty] = 0.0, False, True
+        if len(restarting):
+            rewards[restarting], terminated[restarting], truncated[restarting] = 0.0, False, False
+        ended = np.logical_or(terminated, truncated, out=self._ended)
+        info = self._info(observations) | self._settle(restarting, ended)
+        if mode is AutoresetMode.SAME_STEP and ended.any():
+            observations, info = self._restart_ended(observations, info)
+        return observations["policy"], rewards, terminated, truncated, info
+
+    def single(self) -> SingleEnv:
+        """This batch of one as a plain `gymnasium.Env`."""
+        return SingleEnv(self)
+
+    def report_fault(self, env_idx: int, cause: str) -> None:
+        """Truncate this environment's episode, with `cause` in `info["fault"]`."""
+        self._faults.setdefault(env_idx, cause)
+
+    def get_state(self) -> State:
+        """Everything that changes, as nested dicts and lists of arrays and plain values."""
+        generator = self._np_random
+        return self._get_host_state() | {
+            "format_version": STATE_FORMAT,
+            "started": self._started,
+            "faults": sorted(self._faults.items()),
+            "time_limit": [self.max_episode_steps, self.max_episode_random_scaling],
+            "np_random": None
+            if generator is None
+            else copy.deepcopy(generator.bit_generator.state),
+        }
+
+    def set_state(self, state: State) -> None:
+        """Continue bit for bit from a `get_state`. One that does not fit changes nothing."""
+        version = state.get("format_version") if isinstance(state, dict) else None
+        if version != STATE_FORMAT:
+            raise ValueError(
+                f"the state has format_version {version!r}; this Haltere reads {STATE_FORMAT}"
+            )
+        before = self.get_state()
+        try:
+            self._load(state)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            self._load(before)
+            cause = f"it has no {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"the state does not fit this environment: {cause}") from None
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._world = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return rebuild.reduce(self)
+
+    def _configure(self) -> None:
+        """Make managers and edit the scene."""
+
+    def _action_space(self) -> spaces.Space[Any]:
+        return spaces.Box(*ctrl_limits(self.world.model).T.astype(np.float32))
+
+    def _build_managers(self) -> None:
+        for manager in self.managers:
+            manager.build()
+
+    def _settle(self, restarting: Array, ended: Array) -> Info:
+        """Close the books on a step whose faults are known, and say what `info` gains."""
+        return {}
+
+    def _restart(self, rows: Array) -> None:
+        self._start_episodes(rows)
+        if self._faults:
+            self._faults = {i: cause for i, cause in self._faults.items() if i not in rows}
+        limit, scaling = self.max_episode_steps, self.max_episode_random_scaling
+        if limit is None or not scaling:
+            self.max_episode_length[rows] = limit or _NO_LIMIT
+        else:
+            share = self.random.uniform(1 - scaling, 1 + scaling, envs_idx=rows)
+            self.max_episode_length[rows] = np.maximum(np.rint(limit * share), 1)
+        self.world.reset(rows, forward=False)
+        self.reset_state(rows)
+        self._report(self.world.forward(rows))
+        for manager in self.managers:
+            manager.reset(rows)
+
+    def _restart_ended(
+        self, final: dict[str, Observation], final_info: Info
+    ) -> tuple[dict[str, Observation], Info]:
+        ended = self._ended.copy()
+        rows = ended.nonzero()[0]
+        self._restart(rows)
+        observations = self._observe()
+        info = self._info(observations) | {
+            k: final_info[k] for k in ("fault", "_fault") if k in final_info
+        }
+        last = {row: infos.row_of(final["policy"], row) for row in rows.tolist()}
+        info["final_obs"], info["_final_obs"] = infos.objects(last, self.num_envs)
+        info["final_info"], info["_final_info"] = infos.narrowed(final_info, ended), ended
+        return observations, info
+
+    def _observe(self) -> dict[str, Observation]:
+        """Every group. An environment with a fault shows its last good observation in each."""
+        held = self._hold_faulty()
+        observations = {name: group.get_observations() for name, group in self._groups.items()}
+        if len(self._faults) == held:
+            return observations
+        self._hold_faulty()
+        return {name: group.get_observations() for name, group in self._groups.items()}
+
+    def _hold_faulty(self) -> int:
+        if self._faults:
+            for group in self._groups.values():
+                group.hold(np.array(list(self._faults)))
+        return len(self._faults)
+
+    def _info(self, observations: dict[str, Observation]) -> Info:
+        info: Info = {}
+        if len(observations) > 1:
+            info = infos.masked({"observations": observations}, self._everyone)
+        if self._faults:
+            info["fault"], info["_fault"] = infos.objects(self._faults, self.num_envs)
+        return info
+
+    def _finite(self, rewards: Array) -> Array:
+        if rewards.shape != (self.num_envs,):
+            raise ValueError(f"rewards have shape {rewards.shape}; expected ({self.num_envs},)")
+        if not (finite := np.isfinite(rewards)).all():
+            self._report(
+                dict.fromkeys(np.flatnonzero(~finite).tolist(), "the reward is not finite")
+            )
+        return rewards
+
+    def _report(self, faults: Faults) -> None:
+        for env_idx, cause in faults.items():
+            self.report_fault(env_idx, cause)
+
+    def _load(self, state: State) -> None:
+        self._set_host_state(state)
+        self._started, self._faults = state["started"], dict(state["faults"])
+        self.max_episode_steps, self.max_episode_random_scaling = state["time_limit"]
+        if state["np_random"] is not None:
+            self.np_random.bit_generator.state = state["np_random"]

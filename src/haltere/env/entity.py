@@ -1,0 +1,120 @@
+"""`Entity`: one body of the model, such as a robot's trunk."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from haltere._checks import Array, numeric
+from haltere.env.simulated import SimulatedHost
+from haltere.observation.host import Manager
+from haltere.physics import rotations
+
+
+class Entity(Manager):
+    """A body's pose and velocity, always for the current state and in new arrays.
+
+    Args:
+        env: The environment.
+        body: The body's name.
+        free: Give the robot that it belongs to a free base, if its file has none.
+        pos: Where that free base starts, in metres.
+        quat: How it is turned at the start, `w` first.
+    """
+
+    def __init__(
+        self,
+        env: SimulatedHost,
+        body: str,
+        *,
+        free: bool = False,
+        pos: ArrayLike | None = None,
+        quat: ArrayLike | None = None,
+    ) -> None:
+        self.env = env
+        self.name, *others = env.scene.names("body", body)
+        if others:
+            raise ValueError(f"an Entity is one body, but {body!r} matches {[self.name, *others]}")
+        self._start = _vector("pos", pos, 3), _vector("quat", quat, 4)
+        if self._start[1] is not None and not self._start[1].any():
+            raise ValueError("quat must not be zero; no rotation is (1, 0, 0, 0)")
+        if free:
+            env.scene.free(self.name)
+        env.add_manager(self)
+
+    def build(self) -> None:
+        world = self._world = self.env.world
+        body = world.id("body", self.name)
+        root = world.model.body(world.model.body_rootid[body])
+        floating = root.dofnum[0] == 6 and root.jntnum[0] == 1
+        # A free body's pose is in `qpos`, which spares the world its kinematics at every step.
+        self._is_base = floating and root.id == body
+        self._base: tuple[Array, Array] | None = None
+        if floating:
+            at, dof = world.model.jnt_qposadr[root.jntadr[0]], root.dofadr[0]
+            qpos, qvel = self._base = world.qpos[:, at : at + 7], world.qvel[:, dof : dof + 6]
+            self._pos, self._quat = qpos[:, :3], qpos[:, 3:]
+            self._lin_vel, self._ang_vel = qvel[:, :3], qvel[:, 3:]
+        pos, quat = self._start
+        if (pos is not None or quat is not None) and not floating:
+            raise ValueError(f"{self.name!r} has no free base to place: pass free=True")
+        if pos is not None:
+            world.start_qpos[at : at + 3] = pos
+        if quat is not None:
+            world.start_qpos[at + 3 : at + 7] = quat / np.linalg.norm(quat)
+
+    @property
+    def has_free_base(self) -> bool:
+        """Whether the robot that this body belongs to can move freely."""
+        return self._base is not None
+
+    @property
+    def base(self) -> tuple[Array, Array]:
+        """The free base's live columns of `qpos` (7) and `qvel` (6), for events to write."""
+        if self._base is None:
+            raise ValueError(f"{self.name!r} has no free base to move: pass free=True to Entity")
+        return self._base
+
+    @property
+    def pos(self) -> Array:
+        """`(N, 3)` position in the world, m."""
+        return self._pos.copy() if self._is_base else self._world.body_pos(self.name)[:, 0]
+
+    @property
+    def quat(self) -> Array:
+        """`(N, 4)` orientation in the world, `w` first."""
+        return self._orientation().copy()
+
+    @property
+    def heading(self) -> Array:
+        """`(N,)` angle of the body's x axis about the world's z axis, rad."""
+        return rotations.heading(self._orientation())
+
+    @property
+    def lin_vel(self) -> Array:
+        """`(N, 3)` velocity of the body's origin in its own axes, m/s."""
+        if self._is_base:
+            return rotations.to_local(self._quat, self._lin_vel)
+        return self._world.body_lin_vel(self.name, local=True)[:, 0]
+
+    @property
+    def ang_vel(self) -> Array:
+        """`(N, 3)` angular velocity in the body's own axes, rad/s."""
+        if self._is_base:
+            return self._ang_vel.copy()
+        return self._world.body_ang_vel(self.name, local=True)[:, 0]
+
+    @property
+    def projected_gravity(self) -> Array:
+        """`(N, 3)` unit direction of gravity in the body's own axes."""
+        return rotations.gravity_direction(self._orientation(), self._world.gravity)
+
+    def _orientation(self) -> Array:
+        return self._quat if self._is_base else self._world.body_quat(self.name)[:, 0]
+
+
+def _vector(what: str, value: ArrayLike | None, size: int) -> Array | None:
+    if value is None:
+        return None
+    vector = numeric(what, value).astype(np.float64)
+    if vector.shape != (size,) or not np.isfinite(vector).all():
+        raise ValueError(f"{what} must be {size} finite numbers, got {value!r}")
+    return vector

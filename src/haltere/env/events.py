@@ -1,0 +1,70 @@
+"""`EventManager`: what is done to the world at reset, or from time to time."""
+
+import numpy as np
+
+from haltere._checks import Array, pair
+from haltere.env.simulated import SimulatedHost
+from haltere.env.term_managers import TermManager
+from haltere.env.timing import steps_to_cover
+from haltere.observation.term import Config, Term
+
+
+class EventManager(TermManager[Term]):
+    """Calls each term, in order, with `envs_idx`: the environments that it should change.
+
+    A reset event runs after the world has gone back to its start state and before poses and
+    forces are recomputed. An interval event runs at the start of a step. Each is also tried
+    once at build, so that a misspelt name fails there.
+
+    Args:
+        env: The environment.
+        cfg: For each term, a dict with `fn` and optionally `params` and `doc`. It runs at every
+            reset, unless it has `interval_sec`: seconds, or a range drawn anew for each wait.
+    """
+
+    def __init__(self, env: SimulatedHost, cfg: Config) -> None:
+        super().__init__(env, Term, "event", cfg, ["interval_sec"])
+        self._at_reset = [t for t in self.terms.values() if "interval_sec" not in t.options]
+        self._timed = [
+            (
+                term,
+                _wait_steps(term, env.dt),
+                env.buffer(f"events/{self._index}/{name}", dtype=np.int64),
+            )
+            for name, term in self.terms.items()
+            if "interval_sec" in term.options
+        ]
+        for term in self.terms.values():
+            if hasattr(term.fn, "edit_scene"):
+                term.fn.edit_scene(env.scene, term.params)
+
+    def build(self) -> None:
+        for term in self.terms.values():
+            term.bind(self.env, supplied=["envs_idx"])
+        for term, _, _ in self._timed:
+            term(envs_idx=np.arange(self.env.num_envs))
+
+    def run_reset(self, envs_idx: Array) -> None:
+        """Prepare these environments' new episodes."""
+        super().reset(envs_idx)
+        for term in self._at_reset:
+            term(envs_idx=envs_idx)
+        for _, (low, high), next_step in self._timed:
+            next_step[envs_idx] = self.env.random.integers(low, high + 1, envs_idx=envs_idx)
+
+    def reset(self, envs_idx: Array) -> None:
+        """Nothing is left to do: `run_reset` came before the forward pass."""
+
+    def run_due(self) -> None:
+        """Run the interval events whose time has come. `episode_length` counts the coming step."""
+        for term, (low, high), next_step in self._timed:
+            due = (self.env.episode_length > next_step).nonzero()[0]
+            if len(due):
+                term(envs_idx=due)
+                next_step[due] += self.env.random.integers(low, high + 1, envs_idx=due)
+
+
+def _wait_steps(term: Term, dt: float) -> tuple[int, int]:
+    what, seconds = f"{term.title}: interval_sec", term.options["interval_sec"]
+    low, high = pair(what, seconds if isinstance(seconds, list | tuple) else (seconds, seconds))
+    return steps_to_cover(what, low, dt), steps_to_cover(what, high, dt)

@@ -1,0 +1,107 @@
+"""`ManagedEnvironment`: a task declared in one `config()`."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from haltere._checks import Array
+from haltere.env.actions import ActionManager
+from haltere.env.batch import BatchEnv
+from haltere.env.commands import CommandManager
+from haltere.env.contacts import ContactManager
+from haltere.env.entity import Entity
+from haltere.env.events import EventManager
+from haltere.env.info import Info, masked
+from haltere.env.rewards import RewardManager
+from haltere.env.terminations import TerminationManager
+from haltere.observation.host import Manager
+
+# Terms read these, so they are built first, in whatever order `config` made them.
+_READ_BY_TERMS = (Entity, ActionManager, ContactManager, CommandManager)
+
+
+class ManagedEnvironment(BatchEnv):
+    """A `BatchEnv` whose actions, rewards, terminations and resets come from its managers.
+
+    A step runs interval events, actions, physics, contacts, terminations, rewards, commands,
+    resets and observations, in that order. The constructor's arguments are `BatchEnv`'s.
+
+    Attributes:
+        action_managers: Each takes the next columns of the action.
+        reward_manager: The `RewardManager`, if there is one; likewise `termination_manager`.
+    """
+
+    def config(self) -> None:
+        """Override this to make the task's managers and to add to `self.scene`."""
+
+    def apply_actions(self, actions: Array) -> None:
+        for events in self._events:
+            events.run_due()
+        if not self.action_managers:
+            super().apply_actions(actions)
+        for manager, columns in self._action_columns:
+            manager.apply(actions[:, columns])
+
+    def compute_terminations(self) -> tuple[Array, Array]:
+        for contacts in self._contacts:
+            contacts.sense()
+        if self.termination_manager is None:
+            return super().compute_terminations()
+        return self.termination_manager.compute()
+
+    def compute_rewards(self) -> Array:
+        if self.reward_manager is None:
+            return super().compute_rewards()
+        return self.reward_manager.compute()
+
+    def reset_state(self, envs_idx: Array) -> None:
+        for events in self._events:
+            events.run_reset(envs_idx)
+
+    def _configure(self) -> None:
+        self.config()
+        self.action_managers: list[ActionManager] = self._managers_of(ActionManager)
+        self.reward_manager: RewardManager | None = self._at_most_one(RewardManager)
+        self.termination_manager: TerminationManager | None = self._at_most_one(TerminationManager)
+        self._contacts: list[ContactManager] = self._managers_of(ContactManager)
+        self._events: list[EventManager] = self._managers_of(EventManager)
+        stops = np.cumsum([manager.num_actions for manager in self.action_managers]).tolist()
+        self._action_columns = [
+            (manager, slice(stop - manager.num_actions, stop))
+            for manager, stop in zip(self.action_managers, stops, strict=True)
+        ]
+
+    def _action_space(self) -> spaces.Space[Any]:
+        if not self.action_managers:
+            return super()._action_space()
+        bounds = np.concatenate([manager.bounds for manager in self.action_managers], axis=1)
+        return spaces.Box(*bounds.astype(np.float32))
+
+    def _build_managers(self) -> None:
+        first: list[Manager] = [m for kind in _READ_BY_TERMS for m in self._managers_of(kind)]
+        for manager in first:
+            manager.build()
+        self.world.reset()  # to the start pose that those have set
+        for manager in self.managers:
+            if manager not in first:
+                manager.build()
+
+    def _settle(self, restarting: Array, ended: Array) -> Info:
+        void = [*self._faults, *restarting.tolist()]  # whose step counts for nothing
+        if self.reward_manager is not None:
+            self.reward_manager.accumulate(void)
+        if not ended.any():
+            return {}
+        summary = {}
+        if self.reward_manager is not None:
+            summary["episode_rewards"] = self.reward_manager.episode_sums()
+        if self.termination_manager is not None:
+            summary["terminations"] = self.termination_manager.fired(void)
+        return masked(summary, ended)
+
+    def _at_most_one(self, kind: type[Manager]) -> Any:
+        found = self._managers_of(kind)
+        if len(found) > 1:
+            raise ValueError(f"a task has one {kind.__name__}; put all the terms in its cfg")
+        return found[0] if found else None

@@ -1,0 +1,88 @@
+"""Pickling and copying: an environment is its constructor's arguments and its state."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import mujoco
+
+from haltere._checks import State
+from haltere.physics.loading import prepare
+
+
+class SelfBuilding(type):
+    """Keeps a constructor's arguments, and calls `build` once every `__init__` has returned."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return construct(cls, args, kwargs)
+
+
+@dataclass(frozen=True)
+class _SpecText:
+    """An `MjSpec` in a form that pickles."""
+
+    xml: str
+    assets: dict[str, bytes]
+    folder: str
+
+
+def construct(
+    cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any], model: mujoco.MjModel | None = None
+) -> Any:
+    """Make and build an environment, on `model` in place of the one that it would compile."""
+    env = cls.__new__(cls)
+    env._arguments = _each(_snapshot, args, kwargs)
+    env.__init__(*args, **kwargs)
+    env._compiled = model
+    env.build()
+    return env
+
+
+def reduce(env: Any) -> tuple[Any, ...]:
+    """What `__reduce__` returns. Lambdas do not pickle, and copied ones would read the original."""
+    args, kwargs = _each(_to_text, *env._arguments)
+    # XML keeps six digits, so with a spec the compiled model travels too.
+    rounded = any(isinstance(value, _SpecText) for value in (*args, *kwargs.values()))
+    model = env.world.model if rounded else None
+    return _rebuild, (type(env), args, kwargs, model, env.get_state(), env.autoreset_mode, env.spec)
+
+
+def _rebuild(
+    cls: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    model: mujoco.MjModel | None,
+    state: State,
+    autoreset_mode: Any,
+    registration: Any,
+) -> Any:
+    env = construct(cls, *_each(_from_text, args, kwargs), model)
+    env.set_state(state)
+    env.autoreset_mode, env.spec = autoreset_mode, registration
+    return env
+
+
+def _each(
+    convert: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    return tuple(map(convert, args)), {key: convert(value) for key, value in kwargs.items()}
+
+
+def _snapshot(value: Any) -> Any:
+    """A model as it is now: its owner may go on editing it."""
+    if isinstance(value, mujoco.MjModel):
+        return value.__copy__()
+    return value.copy() if isinstance(value, mujoco.MjSpec) else value
+
+
+def _to_text(value: Any) -> Any:
+    if not isinstance(value, mujoco.MjSpec):
+        return value
+    return _SpecText(prepare(value.copy()).to_xml(), dict(value.assets), value.modelfiledir)
+
+
+def _from_text(value: Any) -> Any:
+    if not isinstance(value, _SpecText):
+        return value
+    spec = mujoco.MjSpec.from_string(value.xml, assets=value.assets)
+    spec.modelfiledir = value.folder
+    return spec

@@ -1,0 +1,39 @@
+"""Settings given once for all joints, or by pattern."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from haltere._checks import Array, number
+from haltere._names import match
+
+PerName = float | Mapping[str, float]
+"""A number, or `{pattern: number}`, where the first pattern that matches a name counts."""
+Limits = tuple[float, float] | Mapping[str, tuple[float, float]]
+
+
+def per_name(
+    what: str,
+    setting: Any,
+    names: Sequence[str],
+    fallback: ArrayLike = np.nan,
+    read: Callable[[str, Any], Any] = number,
+) -> Array:
+    """A value for each name. One that the setting leaves out gets its `fallback`, unless NaN."""
+    values = np.array(fallback, np.float64)
+    values = values if values.ndim else np.full(len(names), values)
+    if isinstance(setting, Mapping):
+        for pattern, value in reversed(list(setting.items())):
+            chosen = match(f"name in {what}:", pattern, names)
+            values[chosen] = read(f"{what}[{pattern!r}]", value)
+    elif setting is not None:
+        values[:] = read(what, setting)
+    if missing := [name for name, v in zip(names, values, strict=True) if np.isnan(v).any()]:
+        raise ValueError(f"{what} is needed for {', '.join(map(repr, missing))}")
+    return values
+
+
+def non_negative(what: str, value: Any) -> float:
+    return number(what, value, 0)

@@ -1,0 +1,69 @@
+"""A batch of one, as a plain Gymnasium environment."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from numpy.typing import ArrayLike
+
+from haltere._checks import State, numeric
+from haltere.env.info import Info, row_of
+
+if TYPE_CHECKING:
+    from haltere.env.batch import BatchEnv
+
+
+class SingleEnv(gymnasium.Env[Any, Any]):
+    """What `BatchEnv.single` and `gymnasium.make` return. `batch` is the environment beneath."""
+
+    def __init__(self, batch: "BatchEnv") -> None:
+        if batch.num_envs != 1:
+            raise ValueError(f"a single environment needs num_envs=1, not {batch.num_envs}")
+        batch.autoreset_mode = AutoresetMode.DISABLED
+        self.batch = batch
+        self.metadata = {k: v for k, v in batch.metadata.items() if k != "autoreset_mode"}
+        self.render_mode = batch.render_mode
+        self.observation_space = batch.single_observation_space
+        self.action_space = batch.single_action_space
+        self.dt = batch.dt
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, Info]:
+        super().reset(seed=seed)
+        observation, info = self.batch.reset(seed=seed, options=options)
+        return row_of(observation, 0), row_of(info, 0)
+
+    def step(self, action: ArrayLike) -> tuple[Any, float, bool, bool, Info]:
+        given = numeric("the action", action)
+        if given.shape != self.action_space.shape:
+            raise ValueError(
+                f"the action has shape {given.shape}; expected {self.action_space.shape}"
+            )
+        observation, reward, terminated, truncated, info = self.batch.step(given[np.newaxis])
+        # Like Gymnasium's own MuJoCo environments, this one may be stepped past an episode's end.
+        self.batch.buffers["ended"][0] = False
+        flags = bool(terminated[0]), bool(truncated[0])
+        return row_of(observation, 0), float(reward[0]), *flags, row_of(info, 0)
+
+    def train(self) -> Self:
+        """Turn observation noise on and let running statistics move."""
+        self.batch.train()
+        return self
+
+    def eval(self) -> Self:
+        """Turn observation noise off and freeze running statistics."""
+        self.batch.eval()
+        return self
+
+    def get_state(self) -> State:
+        """See `BatchEnv.get_state`."""
+        return self.batch.get_state()
+
+    def set_state(self, state: State) -> None:
+        """See `BatchEnv.set_state`."""
+        self.batch.set_state(state)
+
+    def close(self) -> None:
+        self.batch.close()

@@ -1,0 +1,58 @@
+"""`TerminationManager`: the ways in which an episode ends."""
+
+import numpy as np
+
+from haltere._checks import Array
+from haltere._jit import kernel
+from haltere.env.agent import AgentHost
+from haltere.env.term_managers import ScalarTermManager
+from haltere.observation.term import Config, Term
+
+
+class TerminationManager(ScalarTermManager[Term]):
+    """An episode terminates when any term is true, or is truncated if that term is a time-out.
+
+    The environment's own time limit needs no term. At an episode's end, `info["terminations"]`
+    says which terms fired.
+
+    Args:
+        env: The environment.
+        cfg: For each term, a dict with `fn` and optionally `params`, `time_out`, `unit` and `doc`.
+
+    Attributes:
+        terminated: `(N,)`, live: this step's result, for rewards to read.
+    """
+
+    def __init__(self, env: AgentHost, cfg: Config) -> None:
+        super().__init__(env, Term, "termination", cfg, ["time_out"])
+        self.time_outs = np.array(
+            [bool(t.options.get("time_out")) for t in self.terms.values()], bool
+        )
+        self.terminated = env.buffer(f"terminations/{self._index}", dtype=np.bool_)
+
+    def compute(self) -> tuple[Array, Array]:
+        """This step's `(terminated, truncated)`."""
+        for term, slot in self._slots:
+            term.read_into(slot)
+        truncated = np.empty_like(self.terminated)
+        if not _combine(self._values, self.time_outs, self.terminated, truncated):
+            self._report_faults()
+        return self.terminated, truncated
+
+    def fired(self, void: list[int]) -> dict[str, Array]:
+        """Whether each term was true in this step, and false for the environments in `void`."""
+        fired = self._values != 0
+        fired[:, void] = False
+        return dict(zip(self.terms, fired, strict=True))
+
+
+@kernel
+def _combine(values: Array, time_outs: Array, terminated: Array, truncated: Array) -> bool:
+    """Gather `values` into the two flags; say if all are finite."""
+    terminated[:] = False
+    truncated[:] = False
+    for term in range(len(values)):
+        flags = truncated if time_outs[term] else terminated
+        for i in range(len(flags)):
+            flags[i] |= values[term, i] != 0
+    return bool(np.isfinite(values).all())

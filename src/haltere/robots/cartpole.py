@@ -1,0 +1,53 @@
+"""`CartPole-v0`."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from haltere import terms
+from haltere._checks import Array
+from haltere.env.events import EventManager
+from haltere.env.joints import TorqueActionManager
+from haltere.env.managed import ManagedEnvironment
+from haltere.env.rewards import RewardManager
+from haltere.env.terminations import TerminationManager
+from haltere.observation.manager import ObservationManager
+
+MODEL = Path(__file__).with_suffix(".xml")
+MAX_FORCE = 10.0  # N
+TRACK = (-2.4, 2.4)  # m
+UPRIGHT = (-math.radians(12), math.radians(12))
+
+
+class CartPole(ManagedEnvironment):
+    """Push a cart to keep its pole upright for 500 steps."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        defaults: dict[str, Any] = {"model": MODEL, "dt": 0.02, "max_episode_length_sec": 10}
+        super().__init__(**defaults | kwargs)
+
+    def config(self) -> None:
+        TorqueActionManager(self, "slider", scale=MAX_FORCE, max_action=1)
+        EventManager(self, {
+            "start": {"fn": terms.randomize_joints, "params": {"position": 0.05, "velocity": 0.05}},
+        })  # fmt: skip
+        ObservationManager(self, {
+            "position": {"fn": terms.joint_pos, "unit": "m, rad",
+                         "doc": "Cart position and pole angle."},
+            "velocity": {"fn": terms.joint_vel, "unit": "m/s, rad/s", "doc": "Their rates."},
+        })  # fmt: skip
+        RewardManager(self, {"alive": {"fn": terms.is_alive, "weight": 1.0}}, scale_by_dt=False)
+        TerminationManager(self, {
+            "fell": {"fn": terms.joint_out_of_range,
+                     "params": {"joints": "hinge", "range": UPRIGHT},
+                     "doc": "The pole leans by more than 12°."},
+            "off_track": {"fn": terms.joint_out_of_range,
+                          "params": {"joints": "slider", "range": TRACK},
+                          "doc": "The cart is more than 2.4 m from the middle."},
+        })  # fmt: skip
+
+    def scripted_policy(self, observations: Array) -> Array:
+        """Linear state feedback."""
+        return np.clip((observations * [0.1, 3.0, 0.2, 0.8]).sum(axis=1, keepdims=True), -1, 1)

@@ -1,0 +1,67 @@
+"""A scripted trot for the quadruped: something to look at, and a baseline for learned policies."""
+
+import numpy as np
+
+from haltere._checks import Array
+
+LINK = 0.213  # m, thigh and calf alike
+HIP_TO_LEG = 0.08  # m, sideways
+# Legs are in the model's order: front right, front left, rear right, rear left.
+LEFT = np.array([-1, 1, -1, 1])
+HIPS = np.array([0.1881 * np.array([1, 1, -1, -1]), 0.04675 * LEFT])  # x and y on the trunk, m
+PHASES = np.array([0.0, 0.5, 0.5, 0.0])
+
+# Fitted to the velocity error on Quadruped-v0 by the cross-entropy method.
+PERIOD, HEIGHT, LIFT, SPLAY = 0.325, 0.304, 0.095, 0.103  # s, m, m, m
+SWEEP = np.array([0.72, 1.1, 1.19])  # foot speed per unit of command
+TURN_GAIN = 0.36
+LEAN, PLACEMENT = 0.085, np.array([0.032, 0.061])  # foot shift: m per tilt, m per speed error
+LEVELLING, TILT_DAMPING = 0.33, 0.048
+LOAD, THRUST = 61.0, np.array([44.0, 72.0])  # on a foot in stance: N, and N per speed error
+
+
+def trot(
+    seconds: Array, command: Array, lin_vel: Array, ang_vel: Array, gravity: Array
+) -> tuple[Array, Array]:
+    """`(N, 12)` joint angles, and torques to add to the servos'. Vectors are in the trunk's axes.
+
+    Diagonal pairs of feet take turns to sweep back at the commanded speed, while they carry the
+    weight, level the trunk and push against any error in speed.
+    """
+    phase = (seconds[:, None] / PERIOD + PHASES) % 1
+    swing, stance = phase > 0.5, phase <= 0.5
+    sweep = np.where(swing, np.cos(2 * np.pi * phase), 1 - 4 * phase)
+    sweep *= np.minimum(seconds[:, None], PERIOD) / 4  # the first stride builds up
+
+    forward, left, turn = (command * SWEEP).T[..., None]
+    turn = turn + TURN_GAIN * (command - ang_vel)[:, 2:]
+    error = (lin_vel - command)[:, :2].T[..., None]
+    tilt = gravity[:, :2].T[..., None]
+    feet_x, feet_y = HIPS[0], HIPS[1] + SPLAY * LEFT
+    x, y = LEAN * tilt + PLACEMENT[:, None, None] * error * swing
+    x = x + (forward - turn * feet_y) * sweep
+    y = y + (left + turn * feet_x) * sweep + SPLAY * LEFT
+    sag_x = LEVELLING * tilt[0] + TILT_DAMPING * ang_vel[:, 1:2]
+    sag_y = LEVELLING * tilt[1] - TILT_DAMPING * ang_vel[:, 0:1]
+    z = (
+        np.where(swing, -LIFT * np.sin(2 * np.pi * phase), -sag_x * feet_x - sag_y * feet_y)
+        - HEIGHT
+    )
+
+    hip, thigh, calf = leg_angles(x, y, z)
+    (fx, fy), fz = -THRUST[:, None, None] * error * stance, LOAD * stance
+    shin = thigh + calf
+    torques = z * fy - y * fz, x * fz - z * fx, LINK * (np.cos(shin) * fx - np.sin(shin) * fz)
+    return _by_leg(hip, thigh, calf), _by_leg(*torques)
+
+
+def leg_angles(x: Array, y: Array, z: Array) -> tuple[Array, Array, Array]:
+    """The hip, thigh and calf angles that put the feet at `(N, 4)` offsets from their hips."""
+    drop = np.sqrt(np.maximum(y * y + z * z - HIP_TO_LEG**2, 0))  # in the plane of the leg
+    hip = np.arctan2(y, -z) - np.arctan2(HIP_TO_LEG * LEFT, drop)
+    half_knee = np.arccos(np.minimum(np.hypot(x, drop) / (2 * LINK), 1))
+    return hip, np.arctan2(-x, drop) + half_knee, -2 * half_knee
+
+
+def _by_leg(*joints: Array) -> Array:
+    return np.stack(joints, axis=-1).reshape(-1, 12)

@@ -1,0 +1,70 @@
+"""Events that change the state. A range is `(low, high)`, or `w` for `(-w, w)`."""
+
+import numpy as np
+
+from haltere._checks import Array, Range, span
+from haltere._names import Patterns
+from haltere.env.actions import limits_where
+from haltere.env.entity import Entity
+from haltere.env.simulated import SimulatedHost
+from haltere.physics import rotations
+
+
+def _draw(env: SimulatedHost, envs_idx: Array, **ranges: Range) -> Array:
+    """One uniform column for each range."""
+    low, high = np.array([span(name, value) for name, value in ranges.items()]).T
+    return env.random.uniform(low, high, len(ranges), envs_idx=envs_idx)
+
+
+def randomize_pose(
+    env: SimulatedHost,
+    envs_idx: Array,
+    entity: Entity,
+    x: Range = 0.0,
+    y: Range = 0.0,
+    z: Range = 0.0,
+    roll: Range = 0.0,
+    pitch: Range = 0.0,
+    yaw: Range = 0.0,
+) -> None:
+    """Move (m) and turn (rad) a free base from where it is, along and about the world's axes."""
+    qpos, _ = entity.base
+    drawn = _draw(env, envs_idx, x=x, y=y, z=z, roll=roll, pitch=pitch, yaw=yaw)
+    qpos[envs_idx, :3] += drawn[:, :3]
+    qpos[envs_idx, 3:] = rotations.turned(qpos[envs_idx, 3:], drawn[:, 3:].copy())
+
+
+def push(
+    env: SimulatedHost,
+    envs_idx: Array,
+    entity: Entity,
+    x: Range = 0.0,
+    y: Range = 0.0,
+    z: Range = 0.0,
+    roll: Range = 0.0,
+    pitch: Range = 0.0,
+    yaw: Range = 0.0,
+) -> None:
+    """Add to a free base's velocity (m/s, rad/s), along and about the world's axes."""
+    qpos, qvel = entity.base
+    drawn = _draw(env, envs_idx, x=x, y=y, z=z, roll=roll, pitch=pitch, yaw=yaw)
+    drawn[:, 3:] = rotations.to_local(qpos[envs_idx, 3:], drawn[:, 3:].copy())  # as qvel has it
+    qvel[envs_idx] += drawn
+
+
+def randomize_joints(
+    env: SimulatedHost,
+    envs_idx: Array,
+    joints: Patterns = ".*",
+    position: Range = 0.0,
+    velocity: Range = 0.0,
+) -> None:
+    """Add to each joint's position, within its range, and to its velocity."""
+    world, rows = env.world, envs_idx[:, None]
+    at, dofs = world.qpos_ids(joints), world.dof_ids(joints)
+    ids = world.model.dof_jntid[dofs]
+    low, high = limits_where(world.model.jnt_limited[ids], world.model.jnt_range[ids]).T
+    shift = env.random.uniform(*span("position", position), len(ids), envs_idx=envs_idx)
+    world.qpos[rows, at] = np.minimum(np.maximum(world.qpos[rows, at] + shift, low), high)
+    kick = env.random.uniform(*span("velocity", velocity), len(ids), envs_idx=envs_idx)
+    world.qvel[rows, dofs] += kick

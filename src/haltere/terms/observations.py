@@ -1,0 +1,115 @@
+"""Observation terms. Each brings its unit and column labels to the spec."""
+
+from haltere._checks import Array
+from haltere._names import Patterns
+from haltere.env.agent import AgentHost
+from haltere.env.contacts import ContactManager
+from haltere.env.entity import Entity
+from haltere.env.joints import JointActionManager
+from haltere.env.simulated import SimulatedHost
+from haltere.observation.term import described
+
+_XYZ = ("x", "y", "z")
+
+
+def _each_axis(names: list[str]) -> list[str]:
+    return [f"{name}.{axis}" for name in names for axis in _XYZ]
+
+
+def _action_names(env: AgentHost) -> list[str] | None:
+    return [name for m in getattr(env, "action_managers", []) for name in m.names] or None
+
+
+@described(unit="m/s", labels=_XYZ)
+def entity_lin_vel(entity: Entity) -> Array:
+    """Velocity in the body's own axes."""
+    return entity.lin_vel
+
+
+@described(unit="rad/s", labels=_XYZ)
+def entity_ang_vel(entity: Entity) -> Array:
+    """Angular velocity in the body's own axes."""
+    return entity.ang_vel
+
+
+@described(labels=_XYZ)
+def entity_projected_gravity(entity: Entity) -> Array:
+    """Unit direction of gravity in the body's own axes."""
+    return entity.projected_gravity
+
+
+@described(unit="m", labels=_XYZ)
+def entity_pos(entity: Entity) -> Array:
+    """Position in the world."""
+    return entity.pos
+
+
+@described(labels=("w", *_XYZ))
+def entity_quat(entity: Entity) -> Array:
+    """Orientation in the world, as a quaternion."""
+    return entity.quat
+
+
+@described(unit="m")
+def entity_height(entity: Entity) -> Array:
+    """Height above the world's origin."""
+    return entity.pos[:, 2]
+
+
+@described(unit=lambda motors: motors.unit_of("rad", "m"), labels=lambda motors: motors.names)
+def dofs_position_offset(motors: JointActionManager) -> Array:
+    """Joint positions minus the default pose."""
+    return motors.get_dofs_position() - motors.default_pos
+
+
+@described(labels=lambda env, joints=".*": env.scene.scalar_joints(joints))
+def joint_pos(env: SimulatedHost, joints: Patterns = ".*") -> Array:
+    """Positions of joints, driven or not: rad for a hinge, m for a slide."""
+    return env.world.joint_pos(joints)
+
+
+@described(labels=lambda env, joints=".*": env.scene.scalar_joints(joints))
+def joint_vel(env: SimulatedHost, joints: Patterns = ".*") -> Array:
+    """Velocities of joints, driven or not: rad/s for a hinge, m/s for a slide."""
+    return env.world.joint_vel(joints)
+
+
+@described(unit="m", labels=lambda env, bodies: _each_axis(env.world.names("body", bodies)))
+def body_pos(env: SimulatedHost, bodies: Patterns) -> Array:
+    """Positions of bodies in the world."""
+    return env.world.body_pos(bodies)
+
+
+def sensor(env: SimulatedHost, sensors: Patterns) -> Array:
+    """Readings of the model's own sensors."""
+    return env.world.sensor(sensors)
+
+
+@described(unit="m/s², rad/s", labels=_each_axis(["acc", "gyro"]))
+def read_imu(env: SimulatedHost, accelerometer: str, gyro: str) -> Array:
+    """The model's accelerometer, then its gyro."""
+    return env.world.sensor((accelerometer, gyro))
+
+
+@described(labels=_action_names)
+def current_actions(env: AgentHost) -> Array:
+    """The latest action, as given; zero after a reset."""
+    return env.xp.asarray(env.actions, copy=True)
+
+
+@described(unit="N", labels=lambda contacts: contacts.names)
+def contact_force(contacts: ContactManager) -> Array:
+    """Size of the contact force on each body."""
+    return contacts.force_norms
+
+
+@described(labels=lambda contacts: contacts.names)
+def has_contact(contacts: ContactManager) -> Array:
+    """Whether each body is in contact."""
+    return contacts.in_contact
+
+
+@described(unit="s", labels=lambda contacts: contacts.names)
+def air_time(contacts: ContactManager) -> Array:
+    """Time since each body left the ground."""
+    return contacts.current_air_time

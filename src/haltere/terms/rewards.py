@@ -1,0 +1,191 @@
+"""Reward terms. Penalties are positive, so give them a negative weight."""
+
+from haltere._checks import Array
+from haltere.env.agent import AgentHost
+from haltere.env.commands import VelocityCommandManager
+from haltere.env.contacts import ContactManager
+from haltere.env.entity import Entity
+from haltere.env.joints import JointActionManager, shrunk
+from haltere.env.managed import ManagedEnvironment
+from haltere.env.simulated import SimulatedHost
+from haltere.observation.term import described
+
+
+def _squares(values: Array) -> Array:
+    return (values * values).sum(axis=-1)
+
+
+def _planar_squares(values: Array) -> Array:
+    """x² + y². Summing so short an axis would take several times as long."""
+    squares = values * values
+    return squares[..., 0] + squares[..., 1]
+
+
+def is_alive(env: ManagedEnvironment) -> Array:
+    """1 unless this step terminates the episode."""
+    return 1.0 - terminated(env)
+
+
+def terminated(env: ManagedEnvironment) -> Array:
+    """1 if this step terminates the episode; a time-out does not."""
+    if env.termination_manager is None:
+        return env.xp.zeros(env.num_envs)
+    return env.termination_manager.terminated * 1.0
+
+
+def track_lin_vel(
+    env: AgentHost, entity: Entity, command: VelocityCommandManager, sensitivity: float = 0.25
+) -> Array:
+    """exp(-squared error of the planar velocity / sensitivity)."""
+    return env.xp.exp(_planar_squares(command.command - entity.lin_vel) / -sensitivity)
+
+
+def track_ang_vel(
+    env: AgentHost, entity: Entity, command: VelocityCommandManager, sensitivity: float = 0.25
+) -> Array:
+    """exp(-squared error of the turning speed / sensitivity)."""
+    error = command.command[:, 2] - entity.ang_vel[:, 2]
+    return env.xp.exp(error * error / -sensitivity)
+
+
+@described(unit="m²")
+def base_height(entity: Entity, target_height: float) -> Array:
+    """Squared error of the height."""
+    return (entity.pos[:, 2] - target_height) ** 2
+
+
+@described(unit="m²/s²")
+def lin_vel_z_l2(entity: Entity) -> Array:
+    """Squared speed along the body's z axis."""
+    return entity.lin_vel[:, 2] ** 2
+
+
+@described(unit="m²/s²")
+def lin_vel_xy_l2(entity: Entity) -> Array:
+    """Squared speed in the body's xy plane."""
+    return _planar_squares(entity.lin_vel)
+
+
+@described(unit="rad²/s²")
+def ang_vel_xy_l2(entity: Entity) -> Array:
+    """Squared roll and pitch rates."""
+    return _planar_squares(entity.ang_vel)
+
+
+def flat_orientation_l2(entity: Entity) -> Array:
+    """Squared sine of the tilt."""
+    return _planar_squares(entity.projected_gravity)
+
+
+class body_acceleration_exp:
+    """1 - exp(-sensitivity * size of the body's linear and angular acceleration)."""
+
+    def __init__(self, env: AgentHost, entity: Entity) -> None:
+        self._env, self._entity = env, entity
+        self.velocity = self._measure()
+
+    def __call__(self, sensitivity: float = 0.1) -> Array:
+        before, self.velocity = self.velocity, self._measure()
+        sizes = _squares(self.velocity - before) ** 0.5 / self._env.dt
+        return 1 - self._env.xp.exp(-sensitivity * (sizes[:, 0] + sizes[:, 1]))
+
+    def reset(self, envs_idx: Array) -> None:
+        self.velocity[envs_idx] = self._measure()[envs_idx]
+
+    def _measure(self) -> Array:
+        return self._env.xp.stack([self._entity.lin_vel, self._entity.ang_vel], axis=1)
+
+
+def action_rate_l2(env: AgentHost) -> Array:
+    """Squared change of the action since the last step."""
+    return _squares(env.actions - env.last_actions)
+
+
+class action_acceleration_l2:
+    """Squared second difference of the action."""
+
+    def __init__(self, env: AgentHost) -> None:
+        self._env = env
+        self.change = env.xp.zeros_like(env.actions)
+
+    def __call__(self) -> Array:
+        before, self.change = self.change, self._env.actions - self._env.last_actions
+        return _squares(self.change - before)
+
+    def reset(self, envs_idx: Array) -> None:
+        self.change[envs_idx] = 0
+
+
+def action_l2(env: AgentHost) -> Array:
+    """Squared size of the action."""
+    return _squares(env.actions)
+
+
+@described(unit=lambda motors: motors.unit_of("N² m²", "N²"))
+def dof_torque_l2(motors: JointActionManager) -> Array:
+    """Sum of squared motor torques."""
+    return _squares(motors.get_dofs_force())
+
+
+@described(unit=lambda motors: motors.unit_of("rad²/s²", "m²/s²"))
+def dof_velocity_l2(motors: JointActionManager) -> Array:
+    """Sum of squared joint velocities."""
+    return _squares(motors.get_dofs_velocity())
+
+
+@described(unit=lambda motors: motors.unit_of("rad", "m"))
+def dof_similar_to_default(motors: JointActionManager) -> Array:
+    """Sum of the joints' distances from the default pose."""
+    return abs(motors.get_dofs_position() - motors.default_pos).sum(axis=1)
+
+
+@described(unit=lambda motors: motors.unit_of("rad", "m"))
+def dof_position_limits(motors: JointActionManager, soft_limit: float = 0.9) -> Array:
+    """Sum of the joints' distances outside the middle share of their ranges."""
+    position = motors.get_dofs_position()
+    return abs(position - position.clip(*shrunk(motors.joint_limits, soft_limit))).sum(axis=1)
+
+
+@described(unit=lambda motors: motors.unit_of("rad", "m"))
+def stand_still_joint_deviation_l1(
+    motors: JointActionManager, command: VelocityCommandManager, command_threshold: float = 0.06
+) -> Array:
+    """Distance from the default pose while the command is to stand."""
+    return dof_similar_to_default(motors) * (_squares(command.command) < command_threshold**2)
+
+
+def contact_count(contacts: ContactManager) -> Array:
+    """How many of the bodies are in contact."""
+    return contacts.in_contact.sum(axis=1)
+
+
+@described(unit="N")
+def contact_force_excess(contacts: ContactManager, threshold: float) -> Array:
+    """Sum of the contact forces' excess over a threshold."""
+    return (contacts.force_norms - threshold).clip(min=0).sum(axis=1)
+
+
+@described(unit="s")
+def feet_air_time(
+    contacts: ContactManager,
+    time_threshold: float,
+    command: VelocityCommandManager | None = None,
+    command_threshold: float = 0.1,
+) -> Array:
+    """At each touchdown, the flight's time minus a threshold; 0 while told to stand."""
+    paid = ((contacts.last_air_time - time_threshold) * contacts.has_made_contact()).sum(axis=1)
+    return paid if command is None else paid * (_squares(command.command) > command_threshold**2)
+
+
+@described(unit="s")
+def feet_ground_time(contacts: ContactManager, time_threshold: float) -> Array:
+    """At each lift-off, how far the contact's time fell short of a threshold."""
+    short = (time_threshold - contacts.last_contact_time).clip(min=0)
+    return (short * contacts.has_broken_contact()).sum(axis=1)
+
+
+@described(unit="m/s")
+def feet_slide(env: SimulatedHost, contacts: ContactManager) -> Array:
+    """Sum of the horizontal speeds of the bodies that are in contact."""
+    speeds = _planar_squares(env.world.body_lin_vel(contacts.names)) ** 0.5
+    return (speeds * contacts.in_contact).sum(axis=1)

@@ -1,0 +1,76 @@
+"""Termination terms."""
+
+import math
+from typing import cast
+
+from haltere._checks import Array, pair
+from haltere._names import Patterns
+from haltere.env.batch import BatchEnv
+from haltere.env.contacts import ContactManager
+from haltere.env.entity import Entity
+from haltere.env.joints import JointActionManager
+from haltere.env.simulated import SimulatedHost
+
+
+def timeout(env: BatchEnv) -> Array:
+    """The episode has reached its time limit."""
+    return env.episode_length >= env.max_episode_length
+
+
+def bad_orientation(entity: Entity, limit_angle: float = 40.0) -> Array:
+    """The body is tilted by more than limit_angle degrees."""
+    # The cosine falls all the way to 180°; the sine would call an upturned robot level.
+    return entity.projected_gravity[:, 2] > -math.cos(math.radians(limit_angle))
+
+
+def is_upsidedown(entity: Entity, threshold: float = 0.5) -> Array:
+    """Gravity points along the body's +z axis by more than the threshold."""
+    return entity.projected_gravity[:, 2] > threshold
+
+
+def base_height_below_minimum(entity: Entity, minimum_height: float) -> Array:
+    """The body is lower than minimum_height metres."""
+    return entity.pos[:, 2] < minimum_height
+
+
+def out_of_bounds(entity: Entity, x: tuple[float, float], y: tuple[float, float]) -> Array:
+    """The body has left a rectangle of the world."""
+    pos = entity.pos
+    return _outside(pos[:, 0], pair("x", x)) | _outside(pos[:, 1], pair("y", y))
+
+
+def joint_out_of_range(env: SimulatedHost, joints: Patterns, range: tuple[float, float]) -> Array:
+    """A joint has left the range."""
+    return _any(_outside(env.world.joint_pos(joints), pair("range", range)))
+
+
+def illegal_contact(
+    env: SimulatedHost,
+    contacts: ContactManager,
+    threshold: float | None = None,
+    grace_period_sec: float = 0.0,
+) -> Array:
+    """One of the bodies is in contact, or feels more than a threshold in newtons."""
+    limit = contacts.threshold if threshold is None else threshold
+    touched = _any(contacts.force_norms > limit)
+    if not grace_period_sec:
+        return touched
+    return touched & (env.episode_length > round(grace_period_sec / env.dt))
+
+
+def dof_control_force_limit(motors: JointActionManager, threshold: float) -> Array:
+    """A motor has applied more than the threshold."""
+    return _any(abs(motors.get_dofs_force()) > threshold)
+
+
+def dof_velocity_limit(motors: JointActionManager, threshold: float) -> Array:
+    """A joint is faster than the threshold."""
+    return _any(abs(motors.get_dofs_velocity()) > threshold)
+
+
+def _any(flags: Array) -> Array:
+    return cast(Array, flags.any(axis=1))
+
+
+def _outside(values: Array, bounds: tuple[float, float]) -> Array:
+    return (values < bounds[0]) | (values > bounds[1])
