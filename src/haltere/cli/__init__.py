@@ -1,0 +1,50 @@
+"""The `haltere` command."""
+
+import sys
+import traceback
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from haltere.cli import listing, run, spec
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("list")(listing.list_tasks)
+app.command()(spec.spec)
+app.command()(run.run)
+
+_LIBRARIES = (str(Path(__file__).parents[1]), sys.prefix, sys.base_prefix, "<")
+
+
+@app.callback()
+def _options(
+    debug: Annotated[bool, typer.Option("--debug", help="Show a traceback on error.")] = False,
+) -> None:
+    """Look at batched MuJoCo tasks, and run them."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command, and turn an error into one line and a non-zero exit."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        app(arguments, prog_name="haltere")
+    except Exception as error:
+        if "--debug" in arguments:
+            raise
+        sys.exit(f"error: {_one_line(error)}")
+
+
+def _one_line(error: Exception) -> str:
+    """The message, with the term and the last line of the user's own code that led to it."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    theirs = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+    where = [f"{Path(frame.filename).name}, line {frame.lineno}" for frame in theirs[-1:]]
+    context = "; ".join([*getattr(error, "__notes__", []), *where])
+    kind = "" if isinstance(error, ValueError | OSError) else f"{type(error).__name__}: "
+    return " ".join(f"{kind}{error}{f' ({context})' if context else ''}".split())

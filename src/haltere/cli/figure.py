@@ -1,0 +1,66 @@
+"""The figure of a run: which panels a task gets, and how they are laid out."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from haltere._checks import Array
+from haltere.cli import panels
+from haltere.env.batch import BatchEnv
+from haltere.env.commands import VelocityCommandManager
+from haltere.env.contacts import ContactManager
+from haltere.env.entity import Entity
+
+MAX_SAMPLES = 2000
+"""A longer run is sampled at intervals, so that memory stays flat."""
+
+_STYLE: Any = {
+    "text.parse_math": False,  # a `$` in a name stays text
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+}
+
+
+class Recording:
+    """Samples a running environment. Its managers decide which panels there are."""
+
+    def __init__(self, env: BatchEnv, steps: int) -> None:
+        def first(kind: type[Any]) -> Any:
+            return next((m for m in env.managers if isinstance(m, kind)), None)
+
+        stride = math.ceil(steps / MAX_SAMPLES)
+        robots = [m for m in env.managers if isinstance(m, Entity) and m.has_free_base]
+        self._panels: list[panels.Panel] = []
+        if robots:
+            self._panels.append(panels.Paths(env, stride, robots[0]))
+        if robots and (command := first(VelocityCommandManager)):
+            self._panels.append(panels.Tracking(env, stride, command.entity or robots[0], command))
+        if contacts := first(ContactManager):
+            self._panels.append(panels.Contacts(env, contacts))
+        if len(self._panels) < 3:
+            self._panels.append(panels.Observations(env, stride))
+        self._panels.append(panels.Rewards(env, stride))
+        self._steps = 0
+
+    def add(self, observations: Any, rewards: Array) -> None:
+        """Call after each step."""
+        self._steps += 1
+        for panel in self._panels:
+            panel.add(self._steps, observations, rewards)
+
+    def save(self, file: Path, title: str) -> None:
+        # Matplotlib takes longer to import than the other commands take to run.
+        from matplotlib import rc_context
+        from matplotlib.figure import Figure
+
+        rows = math.ceil(len(self._panels) / 2)
+        with rc_context(_STYLE):
+            figure = Figure(figsize=(12, 0.4 + 3.8 * rows), layout="constrained")
+            figure.suptitle(title)
+            for index, panel in enumerate(self._panels, 1):
+                panel.draw(figure.add_subplot(rows, 2, index))
+            figure.savefig(file, dpi=110)

@@ -1,0 +1,12 @@
+"""`haltere list`."""
+
+from haltere.cli.tables import Table, print_tables
+from haltere.env import registry
+from haltere.env.description import summary_line
+
+
+def list_tasks() -> None:
+    """List the environments that come with Haltere."""
+    tasks = registry.registered().items()
+    rows = [[name, summary_line(registry.task_class(task))] for name, task in tasks]
+    print_tables([Table("Environments", ["Id", "Task"], rows)])

@@ -1,0 +1,144 @@
+"""`haltere spec`."""
+
+import json
+import sys
+from contextlib import closing, redirect_stdout
+from typing import Annotated, Any
+
+import typer
+
+from haltere.cli.tables import Table, markdown, print_tables
+from haltere.cli.tasks import EnvArgument, find_task
+from haltere.env.description import Row, describe
+
+
+def spec(
+    env: EnvArgument,
+    as_markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show an environment's action, observations, info, rewards and terminations."""
+    if as_markdown and as_json:
+        raise ValueError("choose --markdown or --json, not both")
+    # What the task prints must not end up in the JSON.
+    with redirect_stdout(sys.stderr), closing(find_task(env)(num_envs=1)) as live:
+        described = {"name": env} | describe(live)
+    if as_json:
+        print(json.dumps(described, indent=2, default=float))
+    elif as_markdown:
+        print(markdown(_tables(described)))
+    else:
+        print_tables(_tables(described))
+
+
+def _tables(spec: dict[str, Any]) -> list[Table]:
+    timing = f"A step is {spec['dt']:g} s: {_count(spec['physics_steps'], 'physics step')}."
+    return [
+        Table(spec["name"], note=f"{spec['doc']} {timing}".strip()),
+        _action(spec["action"]),
+        *(_group(name, group) for name, group in spec["observations"].items()),
+        _info(spec["info"]),
+        _rewards(spec["rewards"]),
+        _terminations(spec),
+    ]
+
+
+def _action(columns: list[Row]) -> Table:
+    rows = [
+        [
+            str(index),
+            column["name"],
+            _interval(column["low"], column["high"]),
+            f"{column['meaning']} = "
+            + (f"{column['offset']:g} + " if column["offset"] else "")
+            + (f"{column['scale']:g} × " if column["scale"] != 1 else "")
+            + "action",
+            column["unit"],
+            _interval(*column["delay_step"]) if any(column["delay_step"]) else "",
+        ]
+        for index, column in enumerate(columns)
+    ]
+    header = ["Column", "Name", "Range", "Meaning", "Unit", "Delay in steps"]
+    return Table(f"Action: {_shape([len(columns)])} float32", header, rows)
+
+
+def _group(name: str, group: Row) -> Table:
+    terms, flat = group["terms"], group["shape"] is not None
+    rows = [
+        [t["name"], _shape(t["shape"]), "" if flat else t["dtype"], t["unit"], _stages(t), t["doc"]]
+        for t in terms
+    ]
+    note = ""
+    if any(term["history_len"] > 1 for term in terms):
+        grouping = "frame by frame" if group["history_layout"] == "frames" else "term by term"
+        fill = "zeros" if group["history_fill"] == "zeros" else "its first frame"
+        order = group["history_order"].replace("_", " ")
+        note = f"History is {f'{grouping}, ' * flat}{order}. An episode starts with {fill} there."
+    title = f"Observation {name!r}: " + (f"{_shape(group['shape'])} float32" if flat else "a dict")
+    return Table(title, ["Term", "Shape", "Type", "Raw unit", "Processing", "Meaning"], rows, note)
+
+
+def _stages(term: Row) -> str:
+    normalize = term["normalize"]
+    stages = {
+        f"× {_number(term['scale'])}": term["scale"] != 1,
+        f"noise {_interval(*term['noise'])}": any(term["noise"]),
+        "running mean and std": normalize is True,
+        "fixed mean and std": normalize not in (True, [0, 1]),
+        f"clip {_interval(*term['clip'])}": term["clip"] != [None, None],
+        f"{term['history_len']} frames": term["history_len"] > 1,
+    }
+    return ", ".join(stage for stage, used in stages.items() if used)
+
+
+def _info(keys: list[Row]) -> Table:
+    rows = [
+        [" / ".join(k["key"]), _shape(k["shape"]), k["dtype"], k["when"], k["doc"]] for k in keys
+    ]
+    return Table("Info", ["Key", "Shape", "Type", "When", "Meaning"], rows)
+
+
+def _rewards(terms: list[Row]) -> Table:
+    rows = [[t["name"], f"{t['weight']:g}", t["unit"], _meaning(t)] for t in terms]
+    note = f"Weights are per {terms[0]['per']}." if terms else "There are no reward terms."
+    return Table("Rewards", ["Term", "Weight", "Unit", "Meaning"], rows, note)
+
+
+def _terminations(spec: dict[str, Any]) -> Table:
+    rows = [[term["name"], term["sets"], _meaning(term)] for term in spec["terminations"]]
+    if (steps := spec["max_episode_steps"]) is not None:
+        spread = spec["max_episode_random_scaling"]
+        limit = f"{_count(steps, 'step')} ({steps * spec['dt']:g} s)"
+        rows.append(
+            ["time limit", "truncated", f"After {limit}{f' ± {spread:.0%}' * (spread > 0)}."]
+        )
+    rows.append(["fault", "truncated", "Physics diverged, or a term is not finite."])
+    return Table("Terminations", ["Term", "Sets", "Meaning"], rows)
+
+
+def _meaning(term: Row) -> str:
+    params = ", ".join(f"{key}={_number(value)}" for key, value in term["params"].items())
+    return f"{term['doc']} ({params})" if params else str(term["doc"])
+
+
+def _number(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        shown = [_number(v) for v in value[:4]] + ["..."] * (len(value) > 4)
+        return f"({', '.join(shown)})"
+    return f"{value:.4g}" if isinstance(value, float) else "∞" if value is None else str(value)
+
+
+def _interval(low: Any, high: Any) -> str:
+    if low is None:
+        return "any" if high is None else f"up to {_number(high)}"
+    if isinstance(high, float) and low == -high:
+        return f"±{_number(high)}"
+    return _number(low) if low == high else f"{_number(low)} to {_number(high)}"
+
+
+def _shape(shape: list[int]) -> str:
+    return str(tuple(shape))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

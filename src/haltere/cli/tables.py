@@ -1,0 +1,63 @@
+"""Tables for the terminal and for Markdown. Whatever a cell holds stays text."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import rich.box
+import rich.table
+from rich.console import Console
+from rich.text import Text
+
+# An underscore inside a word starts no emphasis, so names keep theirs as they are.
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|$&~#]|(?<![^\W_])_|_(?![^\W_])")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    note: str = ""
+
+    def filled(self) -> list[list[str]]:
+        """The header and the rows, without the columns that are empty."""
+        used = [i for i in range(len(self.header)) if any(row[i] for row in self.rows)]
+        return [[" ".join(row[i].split()) for i in used] for row in (self.header, *self.rows)]
+
+
+def print_tables(tables: Iterable[Table]) -> None:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 1000  # a row on each line, for grep
+    for table in tables:
+        console.print(Text(table.title, "bold"))
+        if table.note:
+            console.print(Text(table.note))
+        header, *rows = table.filled()
+        if rows:
+            grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+            for name in header:
+                grid.add_column(name, overflow="fold")
+            for row in rows:
+                grid.add_row(*map(Text, row))
+            console.print(grid)
+        console.print()
+
+
+def markdown(tables: Iterable[Table]) -> str:
+    """A page whose heading is the first table's title."""
+    blocks: list[str] = []
+    for table in tables:
+        blocks.append(f"{'##' if blocks else '#'} {_escaped(table.title)}")
+        if table.note:
+            blocks.append(_escaped(table.note))
+        header, *rows = ([_escaped(cell) for cell in row] for row in table.filled())
+        if rows:
+            lines = [header, ["---"] * len(header), *rows]
+            blocks.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
+    return "\n\n".join(blocks)
+
+
+def _escaped(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
