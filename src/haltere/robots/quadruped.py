@@ -34,7 +34,8 @@ class Quadruped(ManagedEnvironment):
 
     def __init__(self, **kwargs: Any) -> None:
         defaults: dict[str, Any] = {"model": MODEL, "dt": 0.02, "max_episode_length_sec": 20}
-        super().__init__(**defaults | {"max_episode_random_scaling": 0.1} | kwargs)
+        defaults["max_episode_random_scaling"] = 0.1
+        super().__init__(**defaults | kwargs)
 
     # fmt: off
     def config(self) -> None:
