@@ -1,6 +1,5 @@
-"""Scale, noise, normalising, clipping and history, fused into one kernel."""
+"""The buffers and tables on which the observation kernel works."""
 
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,18 +7,12 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from haltere._checks import Array, State, restore
-from haltere._jit import kernel
+from haltere.observation import kernels
 from haltere.observation.layout import Layout
 from haltere.observation.stages import Stages
 
 MAX_BYTES = 8 * 2**30
 """The most memory that one history may take."""
-VARIANCE_FLOOR = 1e-8
-"""Added to a running variance, so that a constant column stays finite."""
-
-_LARGEST = float(np.finfo(np.float32).max)
-_SCALE, _NOISE_LOW, _NOISE_SPAN, _MEAN, _GAIN, _LOW, _HIGH = range(7)  # rows of the table
-_GOOD = -1
 
 
 class History:
@@ -66,12 +59,14 @@ class Pipeline:
         self._floats = self.dtype.kind == "f"
         self._runs = layout.runs([term.history_len for term in terms])
         self._repeat_first = layout.fill == "first"
-        self._starts = np.cumsum([0, *(term.width for term in terms)]).tolist()
+        self._starts = np.cumsum([0, *(term.width for term in terms)])
         self.width = sum(terms[run.term].width for run in self._runs)
         self.history = self.new_history(num_envs)
-        self._raw = np.zeros((num_envs, self._starts[-1]), np.float64 if self._floats else dtype)
+        # Each term has one contiguous block, since NumPy is slow to copy into a few columns.
+        exact = np.result_type(self.dtype, *(term.dtype for term in terms))
+        self._raw = np.zeros(num_envs * self._starts[-1], exact)
         self.slots = [
-            self._raw[:, start : start + term.width].reshape(num_envs, *term.shape)
+            self._raw[start * num_envs :][: term.width * num_envs].reshape(num_envs, *term.shape)
             for start, term in zip(self._starts, terms, strict=False)
         ]
         self._segments = self._merged_runs()
@@ -79,12 +74,14 @@ class Pipeline:
         self._running = np.flatnonzero(np.repeat([t.running for t in terms], np.diff(self._starts)))
         self._moments = np.zeros((3, len(self._running)))  # count, mean, sum of squared errors
         self._noisy = any(term.noise != (0, 0) for term in terms)
-        self._salt = zlib.crc32(name.encode())  # so that groups do not share their noise
-        self._bad = np.full(num_envs, _GOOD)
+        # A number for each column of each group, so that none shares its noise with another.
+        seed = np.random.SeedSequence(list(name.encode()))
+        self._salts = seed.generate_state(self._starts[-1])
+        self._bad = np.full(num_envs, kernels.GOOD)
 
     def new_history(self, num_envs: int) -> History:
         frames = max(term.history_len for term in self.terms)
-        return History(num_envs, frames, self._starts[-1], self.dtype)
+        return History(num_envs, frames, int(self._starts[-1]), self.dtype)
 
     def advance(
         self, history: History, due: Array, keys: Array, training: bool
@@ -94,12 +91,14 @@ class Pipeline:
         A row that is not finite is not stored: its environment keeps its last good observation.
         """
         if not self._floats:
-            _store(self._raw, due, history.ring, history.count, history.pushed)
+            kernels.store(
+                self._raw.reshape(len(due), -1), due, history.ring, history.count, history.pushed
+            )
             return self.read(history), False
         out = np.empty((len(due), self.width), self.dtype)
-        faults = _advance(
-            self._raw, self._table, self._running, self._moments,
-            keys, self._salt, training and self._noisy, training,
+        faults = kernels.advance(
+            self._raw, self._starts, self._table, self._running, self._moments,
+            keys, self._salts, training and self._noisy, training,
             due, self._bad, history.ring, history.count, history.pushed,
             self._segments, self._repeat_first, out,
         )  # fmt: skip
@@ -108,12 +107,12 @@ class Pipeline:
     def read(self, history: History) -> Array:
         """The observations as they stand, in a new array."""
         out = np.empty((len(history.count), self.width), self.dtype)
-        _read(history.ring, history.count, self._segments, self._repeat_first, out)
+        kernels.read(history.ring, history.count, self._segments, self._repeat_first, out)
         return out
 
     def faults(self) -> dict[int, str]:
         """The term at fault, for each environment whose row the last `advance` refused."""
-        rows = np.flatnonzero(self._bad != _GOOD)
+        rows = np.flatnonzero(self._bad != kernels.GOOD)
         terms = np.searchsorted(self._starts, self._bad[rows], side="right") - 1
         return {int(row): self.terms[term].name for row, term in zip(rows, terms, strict=True)}
 
@@ -144,7 +143,7 @@ class Pipeline:
         found = {}
         for start, term in zip(self._starts, self.terms, strict=False):
             if term.running:
-                mean, gain = self._table[[_MEAN, _GAIN], start : start + term.width]
+                mean, gain = self._table[[kernels.MEAN, kernels.GAIN], start : start + term.width]
                 found[term.name] = {
                     "count": int(self._moments[0, 0]),
                     "mean": mean.reshape(term.shape),
@@ -159,7 +158,7 @@ class Pipeline:
         self.history.set_state(state["history"])
         restore("running statistics", self._moments, state["moments"])
         if len(self._running):
-            _adopt(self._moments, self._running, self._table)
+            kernels.adopt(self._moments, self._running, self._table)
 
     def _merged_runs(self) -> Array:
         """Rows of (lag, first column, width), with neighbours joined into one copy."""
@@ -175,113 +174,9 @@ class Pipeline:
 
 def _table(term: Stages) -> Array:
     low, high = term.noise
-    clip = np.clip(term.clip, -_LARGEST, _LARGEST)  # so that normalising cannot overflow
-    rows: tuple[Any, ...] = (term.scale, low, high - low, term.mean, 1 / term.std, *clip)
+    noise = (low + high) / 2, (high - low) * 2.0**-32  # times a signed 32-bit hash
+    clip = np.clip(
+        term.clip, -kernels.LARGEST, kernels.LARGEST
+    )  # so that normalising cannot overflow
+    rows: tuple[Any, ...] = (term.scale, *noise, term.mean, 1 / term.std, *clip)
     return np.array([np.broadcast_to(row, term.width) for row in rows])
-
-
-@kernel
-def _advance(
-    raw: Array, table: Array, running: Array, moments: Array,
-    keys: Array, salt: int, noisy: bool, learning: bool,
-    due: Array, bad: Array, ring: Array, count: Array, pushed: Array,
-    segments: Array, repeat_first: bool, out: Array,
-) -> int:  # fmt: skip
-    """Run every stage on the rows that are due, which uses up `raw`; return how many were bad."""
-    width = raw.shape[1]
-    learning = learning and len(running) > 0
-    faults = 0
-    for i in range(len(raw)):
-        bad[i] = _GOOD
-        if not due[i]:
-            continue
-        for c in range(width):
-            raw[i, c] *= table[_SCALE, c]
-        if noisy:
-            first = _hash(np.uint32(keys[i]) ^ _hash(np.uint32(count[i])))
-            second = _hash(np.uint32(keys[i] >> np.uint64(32)) ^ np.uint32(salt + count[i]))
-            for c in range(width):
-                bits = _hash(_hash(np.uint32(first + np.uint32(c))) ^ second)
-                unit = np.int32(bits) * 2.0**-32 + 0.5
-                raw[i, c] += table[_NOISE_LOW, c] + table[_NOISE_SPAN, c] * unit
-        finite = 0
-        for c in range(width):
-            finite += abs(raw[i, c]) <= _LARGEST
-        if finite < width:
-            faults += 1
-            bad[i] = 0
-            while abs(raw[i, bad[i]]) <= _LARGEST:
-                bad[i] += 1
-        elif learning:
-            for k, c in enumerate(running):  # Welford's update
-                error = raw[i, c] - moments[1, k]
-                moments[0, k] += 1
-                moments[1, k] += error / moments[0, k]
-                moments[2, k] += error * (raw[i, c] - moments[1, k])
-    if learning:
-        _adopt(moments, running, table)
-
-    for i in range(len(raw)):
-        pushed[i] = due[i] and (bad[i] == _GOOD or count[i] == 0)
-        if not pushed[i]:
-            continue
-        if bad[i] != _GOOD:  # with no good frame to fall back on, show zeros
-            for c in range(width):
-                raw[i, c] = table[_MEAN, c]
-        slot = np.uint64(count[i] % ring.shape[1])
-        for c in range(width):
-            value = (raw[i, c] - table[_MEAN, c]) * table[_GAIN, c]
-            value = value if value > table[_LOW, c] else table[_LOW, c]
-            ring[i, slot, c] = value if value < table[_HIGH, c] else table[_HIGH, c]
-        count[i] += 1
-    _read(ring, count, segments, repeat_first, out)
-    return faults
-
-
-@kernel
-def _hash(h: np.uint32) -> np.uint32:
-    """MurmurHash3's finaliser. Unlike a 64-bit hash, it vectorises."""
-    h = np.uint32(h)  # Numba widens every result, so each one is narrowed again
-    h = np.uint32(np.uint32(h ^ (h >> np.uint32(16))) * np.uint32(0x85EBCA6B))
-    h = np.uint32(np.uint32(h ^ (h >> np.uint32(13))) * np.uint32(0xC2B2AE35))
-    return np.uint32(h ^ (h >> np.uint32(16)))
-
-
-@kernel
-def _adopt(moments: Array, running: Array, table: Array) -> None:
-    """Normalise by the running statistics from now on."""
-    for k, c in enumerate(running):
-        count = moments[0, k]
-        table[_MEAN, c] = moments[1, k]
-        table[_GAIN, c] = 1 / np.sqrt(moments[2, k] / count + VARIANCE_FLOOR) if count else 1.0
-
-
-@kernel
-def _store(raw: Array, due: Array, ring: Array, count: Array, pushed: Array) -> None:
-    for i in range(len(raw)):
-        pushed[i] = due[i]
-        if due[i]:
-            slot = np.uint64(count[i] % ring.shape[1])
-            for c in range(raw.shape[1]):
-                ring[i, slot, c] = raw[i, c]
-            count[i] += 1
-
-
-@kernel
-def _read(ring: Array, count: Array, segments: Array, repeat_first: bool, out: Array) -> None:
-    # Unsigned indices spare the copies a test for negative ones, which lets them vectorise.
-    depth = ring.shape[1]
-    for i in range(len(ring)):
-        newest = (count[i] - 1) % depth
-        to = np.uint64(0)
-        for s in range(len(segments)):
-            lag, start, width = segments[s, 0], np.uint64(segments[s, 1]), np.uint64(segments[s, 2])
-            if lag >= count[i] and not repeat_first:
-                for c in range(width):
-                    out[i, to + c] = 0
-            else:
-                back = newest - min(lag, count[i] - 1)
-                slot = np.uint64(back if back >= 0 else back + depth)
-                for c in range(width):
-                    out[i, to + c] = ring[i, slot, start + c]
-            to += width

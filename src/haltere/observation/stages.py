@@ -20,6 +20,8 @@ class Stages:
     name: str
     shape: tuple[int, ...]
     """Of one environment's value in one frame."""
+    dtype: np.dtype[Any]
+    """Of the raw value."""
     labels: tuple[str, ...] | None
     scale: Array
     noise: tuple[float, float]
@@ -98,6 +100,7 @@ def read_stages(term: Term, noise: tuple[float, float], history_len: int) -> Sta
     return Stages(
         name=term.name,
         shape=shape,
+        dtype=term.dtype,
         labels=labels,
         scale=per_column("scale", options.get("scale", 1)),
         noise=span(f"{term.title}: noise", options.get("noise", noise)),

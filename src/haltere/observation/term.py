@@ -106,12 +106,16 @@ class Term:
 
     def read_into(self, slot: Array) -> None:
         """Call the term and copy its value, so that nothing ever writes to the term's own array."""
-        value = self()
+        try:  # not `self()`, whose one more call is a tenth of a small batch's time
+            value = self.fn(**self.params, **self._given)
+        except Exception as error:
+            error.add_note(f"in {self.title}")
+            raise
         if type(value) is not np.ndarray:
             value = numeric(f"the value of {self.title}", value)
         if value.shape != self.shape:
             raise ValueError(f"{self.title} changed shape from {self.shape} to {value.shape}")
-        if value.dtype is not self.dtype and not np.can_cast(value.dtype, slot.dtype):
+        if value.dtype is not self.dtype and not _fits(value.dtype, slot.dtype):
             raise ValueError(f"{self.title} changed dtype from {self.dtype} to {value.dtype}")
         slot[...] = value
 
@@ -189,6 +193,11 @@ def set_term_states(terms: Mapping[str, Term], state: State) -> None:
     require_known("term", state, terms)
     for name, term in terms.items():
         term.set_state(state[name])
+
+
+def _fits(given: np.dtype[Any], slot: np.dtype[Any]) -> bool:
+    """A float may be rounded, but a whole number must not wrap or lose a fraction."""
+    return np.can_cast(given, slot, "same_kind" if slot.kind == "f" else "safe")
 
 
 def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
