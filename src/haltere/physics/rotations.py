@@ -9,8 +9,8 @@ from haltere._jit import kernel
 
 
 @kernel
-def _rotate(quat: Array, x: float, y: float, z: float, sign: float, out: Array) -> None:
-    w, a, b, c = quat[0], sign * quat[1], sign * quat[2], sign * quat[3]
+def _unrotate(quat: Array, x: float, y: float, z: float, out: Array) -> None:
+    w, a, b, c = quat[0], -quat[1], -quat[2], -quat[3]
     gain = 2 / (w * w + a * a + b * b + c * c)  # a quaternion written into qpos may not be unit
     tx, ty, tz = gain * (b * z - c * y), gain * (c * x - a * z), gain * (a * y - b * x)
     out[0] = x + w * tx + b * tz - c * ty
@@ -19,20 +19,11 @@ def _rotate(quat: Array, x: float, y: float, z: float, sign: float, out: Array) 
 
 
 @kernel
-def to_world(quat: Array, vector: Array) -> Array:
-    """`(N, 3)` vectors, given in the frames `quat`, in the world's."""
-    out = np.empty((len(quat), 3))
-    for i in range(len(quat)):
-        _rotate(quat[i], vector[i, 0], vector[i, 1], vector[i, 2], 1.0, out[i])
-    return out
-
-
-@kernel
 def to_local(quat: Array, vector: Array) -> Array:
     """`(N, 3)` world vectors in the frames `quat`."""
     out = np.empty((len(quat), 3))
     for i in range(len(quat)):
-        _rotate(quat[i], vector[i, 0], vector[i, 1], vector[i, 2], -1.0, out[i])
+        _unrotate(quat[i], vector[i, 0], vector[i, 1], vector[i, 2], out[i])
     return out
 
 
@@ -44,9 +35,9 @@ def gravity_direction(quat: Array, gravity: Array) -> Array:
         x, y, z = gravity[i, 0], gravity[i, 1], gravity[i, 2]
         norm = math.sqrt(x * x + y * y + z * z)
         if norm > 0:
-            _rotate(quat[i], x / norm, y / norm, z / norm, -1.0, out[i])
+            _unrotate(quat[i], x / norm, y / norm, z / norm, out[i])
         else:
-            _rotate(quat[i], 0.0, 0.0, -1.0, -1.0, out[i])
+            _unrotate(quat[i], 0.0, 0.0, -1.0, out[i])
     return out
 
 

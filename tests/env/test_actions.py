@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+from support import RAIL, ROBOT, idle, started
+
+from haltere import (
+    ActuatorActionManager,
+    PositionActionManager,
+    TorqueActionManager,
+    VelocityActionManager,
+)
+
+ACTUATORS = [
+    "",
+    '<motor joint="x" gear="50"/>',
+    '<position joint="x" kp="3" kv="1" gear="-2" ctrlrange="-0.01 0.01"/>',
+]
+
+
+def rail(actuator):
+    return RAIL.replace('<motor name="thrust" joint="x" ctrlrange="-2 2"/>', actuator)
+
+
+def force_at(env, action, position=0.0, velocity=0.0):
+    env.world.qpos, env.world.qvel = position, velocity
+    env.step(np.full((3, 1), action))
+    return env.action_managers[0].get_dofs_force()[0, 0]
+
+
+@pytest.mark.parametrize("actuator", ACTUATORS)
+def test_each_control_law_holds_whatever_actuator_the_model_had(actuator):
+    def force(manager, **options):
+        env = started(lambda env: manager(env, "x", scale=0.5, **options), rail(actuator))
+        return force_at(env, 3, position=0.2, velocity=-1)
+
+    servo = {"kp": 10, "kv": 2, "default_pos": 0.1}
+    assert force(PositionActionManager, **servo) == pytest.approx(10 * (0.1 + 1.5 - 0.2) + 2)
+    assert force(PositionActionManager, **servo, max_force=4) == pytest.approx(4)
+    assert force(VelocityActionManager, kv=2) == pytest.approx(2 * (1.5 + 1))
+    assert force(TorqueActionManager) == pytest.approx(1.5)
+    assert force(TorqueActionManager, max_action=1) == pytest.approx(0.5)
+    assert force(TorqueActionManager, limits=(-1, 0.7)) == pytest.approx(0.7)
+
+
+def test_settings_left_out_come_from_the_model():
+    servo = rail('<position joint="x" kp="3" kv="1" gear="2" forcerange="-5 5"/>')
+    motors = started(PositionActionManager, servo).action_managers[0]
+    assert (motors.kp, motors.kv, motors.max_force) == (12, 4, 10)
+    assert force_at(started(TorqueActionManager, RAIL), 100) == pytest.approx(2)
+
+
+def test_armature_adds_to_the_inertia():
+    env = started(lambda env: TorqueActionManager(env, armature=3), RAIL)
+    env.step(np.full((3, 1), 2))
+    np.testing.assert_allclose(env.world.qvel, 2 / (1 + 3) * 0.01)
+
+
+def test_columns_follow_the_patterns_and_the_first_matching_setting_counts():
+    def declare(env):
+        PositionActionManager(
+            env,
+            ["elbow", "sh.*"],
+            kp={"elbow": 1, ".*": 2},
+            kv={"shoulder": 0.5},
+            scale={"elbow": 0.1, "shoulder": 0.2},
+            default_pos={"shoulder": 1},
+            max_force={"elbow": 7},
+            armature={"elbow": 0.03},
+        )
+        VelocityActionManager(env, "finger", kv=1, max_action=2)
+
+    env = started(declare)
+    arm, finger = env.action_managers
+    assert arm.get_dofs_position()[0].tolist() == [0, 1]
+    assert [v.tolist() for v in (arm.kp, arm.kv, arm.max_force)] == [[1, 2], [0, 0.5], [7, np.inf]]
+    assert env.world.model.dof_armature[6:].tolist() == [0, 0.03, 0]
+    assert env.single_action_space.high.tolist() == [np.inf, np.inf, 2]
+    env.step([[1, 2, 3]] * 3)
+    np.testing.assert_allclose([*arm.targets[0], *finger.targets[0]], [0.1, 1.4, 2])
+
+
+@pytest.mark.parametrize(("soft_limit", "expected"), [(1, [0.5, -1]), (0.5, [0.125, -0.625])])
+def test_position_targets_stay_within_the_joints_range(soft_limit, expected):
+    env = started(lambda env: PositionActionManager(env, "elbow", kp=1, soft_limit=soft_limit))
+    env.step([[9], [-9], [0]])
+    assert env.action_managers[0].targets[:2, 0].tolist() == expected
+
+
+def test_an_action_takes_effect_after_its_delay_and_never_in_the_next_episode():
+    env = started(lambda env: ActuatorActionManager(env, delay_step=(0, 3)), RAIL, num_envs=40)
+    for _ in range(2):
+        controls = []
+        for step in range(1, 7):
+            env.step(np.full((40, 1), step / 4))
+            controls.append(4 * env.world.ctrl[:, 0])
+        delays = 6 - controls[-1]
+        assert set(delays) == {0, 1, 2, 3}
+        np.testing.assert_array_equal(controls, (np.arange(1, 7)[:, None] - delays).clip(min=0))
+        env.reset()
+
+
+def test_the_space_of_the_models_own_actuators_reaches_their_limits():
+    env = started(lambda env: ActuatorActionManager(env, scale=-2, offset=1), RAIL)
+    assert (env.single_action_space.low, env.single_action_space.high) == (-0.5, 1.5)
+    idle(env)
+    assert (env.world.ctrl == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"joints": "elbo"}, "joint 'elbo'; did you mean 'elbow'"),
+        ({"kp": None}, "kp is needed for 'shoulder', 'elbow', 'finger'"),
+        ({"kv": {"knee": 1}}, "kv: 'knee'"),
+        ({"kp": -1}, "kp must be at least 0"),
+        ({"scale": {"elbow": 1}}, "scale is needed for 'shoulder', 'finger'"),
+        ({"default_pos": 1}, "default_pos of 'elbow' is 1, outside its range"),
+        ({"max_forse": 1}, "did you mean 'max_force'"),
+        ({"delay_step": 0.5}, "delay_step must be a whole number"),
+    ],
+)
+def test_a_bad_setting_is_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        started(lambda env: PositionActionManager(env, **{"kp": 1} | options), ROBOT)
+
+
+def test_a_joint_has_one_driver():
+    with pytest.raises(ValueError, match="two action managers drive 'elbow'"):
+        started(lambda env: [TorqueActionManager(env), TorqueActionManager(env, "elbow")])
+    with pytest.raises(ValueError, match="'x' has several actuators"):
+        started(TorqueActionManager, rail(2 * '<motor joint="x"/>'))

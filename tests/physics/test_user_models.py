@@ -1,0 +1,184 @@
+"""Robot files as they come: with meshes, and with no floor, free base, start pose or actuators."""
+
+import copy
+import itertools
+import pickle
+
+import mujoco
+import numpy as np
+import pytest
+from support import RAIL, ROBOT, assert_identical, idle, spec, started
+
+from haltere import (
+    ContactManager,
+    Entity,
+    ManagedEnvironment,
+    ObservationManager,
+    PositionActionManager,
+    World,
+    terms,
+)
+
+LEGS = {"FL": (0.2, 0.15), "FR": (0.2, -0.15), "RL": (-0.2, 0.15), "RR": (-0.2, -0.15)}
+MASS = 4 + 4 * (0.3 + 0.05)
+SPLAY = 0.3
+
+
+def write_box(file, half):
+    corners = "".join(f"v {x} {y} {z}\n" for x, y, z in itertools.product(*((-h, h) for h in half)))
+    quads = [(1, 2, 4, 3), (5, 7, 8, 6), (1, 5, 6, 2), (3, 4, 8, 7), (1, 3, 7, 5), (2, 6, 8, 4)]
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(corners + "".join(f"f {a} {b} {c}\nf {a} {c} {d}\n" for a, b, c, d in quads))
+
+
+def urdf(meshes):
+    def link(name, mass, mesh, z=0.0):
+        shape = f'<origin xyz="0 0 {z}"/><geometry><mesh filename="{meshes}{mesh}.obj"/></geometry>'
+        inertia = " ".join(
+            f'i{a}{b}="{mass / 50 * (a == b)}"' for a, b in ["xx", "yy", "zz", "xy", "xz", "yz"]
+        )
+        return f"""<link name="{name}"><visual>{shape}</visual><collision>{shape}</collision>
+          <inertial><origin xyz="0 0 {z}"/><mass value="{mass}"/><inertia {inertia}/></inertial>
+        </link>"""
+
+    legs = "".join(
+        f"""{link(f"{leg}_leg", 0.3, "leg", -0.1)}{link(f"{leg}_foot", 0.05, "foot")}
+        <joint name="{leg}_hip" type="revolute">
+          <parent link="trunk"/><child link="{leg}_leg"/><origin xyz="{x} {y} 0"/>
+          <axis xyz="0 1 0"/><limit lower="-1" upper="1" effort="20" velocity="10"/>
+        </joint>
+        <joint name="{leg}_ankle" type="fixed">
+          <parent link="{leg}_leg"/><child link="{leg}_foot"/><origin xyz="0 0 -0.25"/>
+        </joint>"""
+        for leg, (x, y) in LEGS.items()
+    )
+    return f'<?xml version="1.0"?>\n<robot name="stool">{link("trunk", 4, "trunk")}{legs}</robot>'
+
+
+def mjcf():
+    legs = "".join(
+        f"""<body name="{leg}_leg" pos="{x} {y} 0"><joint name="{leg}_hip" axis="0 1 0"/>
+          <geom type="mesh" mesh="leg" pos="0 0 -0.1" mass="0.3"/>
+          <body name="{leg}_foot" pos="0 0 -0.25"><geom type="mesh" mesh="foot" mass="0.05"/></body>
+        </body>"""
+        for leg, (x, y) in LEGS.items()
+    )
+    return f"""<mujoco><compiler meshdir="../meshes" fusestatic="true"/>
+      <asset><mesh file="trunk.obj"/><mesh file="leg.obj"/><mesh file="foot.obj"/></asset>
+      <worldbody>
+        <body name="trunk"><geom type="mesh" mesh="trunk" mass="4"/>{legs}</body>
+      </worldbody>
+      <keyframe><key name="splayed" qpos="-{SPLAY} -{SPLAY} {SPLAY} {SPLAY}"/></keyframe>
+    </mujoco>"""
+
+
+FILES = {
+    "relative.urdf": urdf("../meshes/"),
+    "package.urdf": urdf("package://stool_description/meshes/"),
+    "robot.xml": mjcf(),
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    package = tmp_path / "mes robots é" / "stool_description"
+    for name, half in {
+        "trunk": (0.25, 0.1, 0.04),
+        "leg": (0.01, 0.01, 0.1),
+        "foot": [0.02] * 3,
+    }.items():
+        write_box(package / "meshes" / f"{name}.obj", half)
+    (package / "models").mkdir()
+    for name, text in FILES.items():
+        (package / "models" / name).write_text(text)
+    return package / "models"
+
+
+class Stand(ManagedEnvironment):
+    def __init__(self, model, pose=None, **kwargs):
+        super().__init__(model, dt=0.02, num_envs=2, **kwargs)
+        self.pose = pose
+
+    def config(self):
+        self.scene.add_floor()
+        self.robot = Entity(self, "trunk", free=True, pos=(0, 0, 0.28))
+        self.motors = PositionActionManager(self, ".*_hip", default_pos=self.pose, kp=40, kv=1)
+        self.feet = ContactManager(self, ".*_foot")
+        ObservationManager(
+            self, {"feet": {"fn": terms.contact_force, "params": {"contacts": self.feet}}}
+        )
+
+
+def assert_stands(env):
+    env.reset(seed=0)
+    idle(env, 75)
+    assert env.feet.names == [f"{leg}_foot" for leg in LEGS]
+    assert env.feet.in_contact.all()
+    np.testing.assert_allclose(env.feet.forces[..., 2].sum(axis=1), MASS * 9.81, rtol=0.01)
+    height = 0.25 * np.cos(SPLAY) + 0.02 * (np.cos(SPLAY) + np.sin(SPLAY))
+    np.testing.assert_allclose(env.robot.pos[:, 2], height, atol=0.005)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_bare_robot_with_meshes_stands_on_its_fixed_feet(folder, name):
+    assert_stands(Stand(folder / name, {"F.*": -SPLAY, "R.*": SPLAY}))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_saved_on_windows_gives_the_same_robot(folder, name):
+    (saved := folder / f"copy of {name}").write_text(FILES[name], "utf-8-sig", newline="\r\n")
+    assert_stands(Stand(str(saved), {"F.*": -SPLAY, "R.*": SPLAY}))
+
+
+def test_a_keyframe_survives_the_added_free_joint(folder):
+    assert_stands(Stand(folder / "robot.xml", keyframe="splayed"))
+
+
+def test_a_urdfs_effort_limit_is_the_motors(folder):
+    assert Stand(folder / "relative.urdf").motors.max_force.tolist() == [20] * 4
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_spec_with_meshes_is_left_as_it_was_and_its_environment_pickles(folder, name):
+    given = mujoco.MjSpec.from_file(str(folder / name))
+    env = Stand(given, {"F.*": -SPLAY, "R.*": SPLAY})
+    assert not given.actuators
+    assert_stands(env)
+    twin = pickle.loads(pickle.dumps(env))
+    assert_identical(idle(twin, 5), idle(env, 5))
+
+
+class Coast(ManagedEnvironment):
+    def config(self):
+        ObservationManager(self, {"x": {"fn": terms.joint_pos}})
+
+
+def test_a_compiled_model_serves_if_nothing_has_to_be_added():
+    model = spec(RAIL).compile()
+    env = Coast(model, timestep=0.1)
+    env.reset()
+    assert copy.deepcopy(env).step([[1.0]])[0] == pytest.approx(0.01)
+    assert model.opt.timestep == 0.01
+    with pytest.raises(ValueError, match="a compiled MjModel cannot be given contact sensors"):
+        World(model, contacts="cart")
+
+
+def test_config_may_edit_the_spec_but_not_after_the_build():
+    env = started(
+        lambda env: env.scene.spec.worldbody.add_body(name="beacon", pos=(1, 2, 3)), ROBOT
+    )
+    assert env.world.body_pos("beacon")[0].tolist() == [[1, 2, 3]]
+    with pytest.raises(RuntimeError, match=r"do that in config\(\)"):
+        env.scene.add_floor()
+
+
+def test_a_file_that_is_missing_or_broken_is_named(folder):
+    with pytest.raises(FileNotFoundError, match=r"no model file at .*nowhere\.xml"):
+        Stand(folder / "nowhere.xml")
+    (folder / "cut.xml").write_text(mjcf()[:200])
+    with pytest.raises(ValueError, match=r"cannot read .*cut\.xml"):
+        Stand(folder / "cut.xml")
+    (folder.parent / "meshes" / "leg.obj").unlink()
+    for name in FILES:
+        with pytest.raises((ValueError, FileNotFoundError), match=r"leg\.obj"):
+            Stand(folder / name)
