@@ -1,0 +1,32 @@
+"""The manual's code runs, and it names every public thing."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from stool import write_package
+
+import haltere
+from haltere.robots.quadruped import MODEL
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    page.name: page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+}
+CODE = {name: re.findall(r"```python\n(.*?)```", text, re.DOTALL) for name, text in PAGES.items()}
+
+
+@pytest.mark.parametrize("page", sorted(name for name in CODE if CODE[name]))
+def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(write_package(tmp_path))
+    shutil.copy("package.urdf", "robot.urdf")
+    shutil.copy(MODEL, "robot.xml")
+    names = {}
+    exec("\n".join(CODE[page]), names)
+    assert names.keys() - {"__builtins__"}
+
+
+def test_every_public_name_is_in_the_manual():
+    assert [name for name in haltere.terms.__all__ if f"`{name}`" not in PAGES["terms.md"]] == []
+    assert [name for name in haltere.__all__ if name not in "".join(PAGES.values())] == []
