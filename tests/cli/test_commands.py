@@ -98,7 +98,7 @@ def test_run_reports_what_happened_under_random_actions(haltere):
     summary = json.loads(Path("a/b/summary.json").read_text())
     assert (summary["policy"], summary["steps"]) == ("random", 22)
     assert summary["endings"] == {"time limit": 8}
-    assert summary["mean_reward"] == pytest.approx(3 * 20 / 22)  # two steps are resets
+    assert summary["mean_reward"] == pytest.approx(3)
     assert f"{summary['steps_per_second']:,.0f} steps/s" in shown
     assert sorted(file.name for file in Path("a/b").iterdir()) == ["figure.png", "summary.json"]
 

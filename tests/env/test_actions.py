@@ -128,3 +128,14 @@ def test_a_joint_has_one_driver():
         started(lambda env: [TorqueActionManager(env), TorqueActionManager(env, "elbow")])
     with pytest.raises(ValueError, match="'x' has several actuators"):
         started(TorqueActionManager, rail(2 * '<motor joint="x"/>'))
+
+
+def test_a_filtered_servo_starts_settled_on_the_default_pose():
+    servo = rail('<position joint="x" kp="100" kv="5" timeconst="0.1"/>')
+    env = started(lambda env: PositionActionManager(env, default_pos=1), servo)
+    assert (idle(env, 20)[0] == 1).all()
+
+
+def test_a_joint_whose_range_leaves_out_zero_starts_inside_it():
+    env = started(TorqueActionManager, ROBOT.replace('range="-1 0.5"', 'range="-1 -0.5"'))
+    assert env.world.joint_pos()[0].tolist() == [0, -0.5, 0]

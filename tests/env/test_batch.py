@@ -1,3 +1,5 @@
+import abc
+
 import gymnasium
 import numpy as np
 import pytest
@@ -5,7 +7,15 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode
 from support import RAIL, Declared, assert_identical, idle, spec, started
 
-from haltere import BatchEnv, ObservationManager, RewardManager, TerminationManager, terms
+from haltere import (
+    BatchEnv,
+    Entity,
+    ObservationManager,
+    RewardManager,
+    TerminationManager,
+    TorqueActionManager,
+    terms,
+)
 
 
 class Reach(BatchEnv):
@@ -94,7 +104,8 @@ def test_a_state_that_does_not_fit_is_refused_and_changes_nothing():
     idle(env, 3)
     before = env.get_state()
     other_terms = started(lambda env: ObservationManager(env, {"v": {"fn": terms.joint_vel}}))
-    for state in started(num_envs=2).get_state(), other_terms.get_state(), {"format_version": 1}:
+    others = started(num_envs=2), started(dt=0.01), other_terms
+    for state in *(other.get_state() for other in others), {"format_version": 1}:
         with pytest.raises(ValueError, match="does not fit"):
             env.set_state(state)
     with pytest.raises(ValueError, match="format_version 99"):
@@ -133,3 +144,60 @@ def test_misplaced_managers_and_reads_say_where_they_belong():
         started(lambda env: [RewardManager(env, {}), RewardManager(env, {})])
     with pytest.raises(ValueError, match="needs num_envs=1"):
         started().single()
+
+
+def test_a_users_buffer_is_never_one_of_the_librarys():
+    env = started(xml=RAIL)
+    env.buffer("last_actions", 1)[:] = env.buffer("episode_length")[:] = 7
+    assert not env.last_actions.any() and not env.episode_length.any()
+
+
+@pytest.mark.parametrize(("mode", "step"), [("SameStep", 3), ("NextStep", 4)])
+def test_a_fault_in_a_first_frame_is_reported_on_the_step_that_it_truncates(mode, step):
+    def value(env):
+        return np.where((env.episode_length == 0) & (env.step_count > 0), np.nan, 1)
+
+    env = started(
+        lambda env: ObservationManager(env, {"a": {"fn": value}}),
+        RAIL,
+        max_episode_steps=2,
+        autoreset_mode=mode,
+    )
+    results = [idle(env) for _ in range(step)]
+    assert ["fault" in result[4] for result in results] == [False] * (step - 1) + [True]
+    assert results[-1][3].all()
+
+
+def test_a_discarded_frame_does_not_reach_the_running_statistics():
+    def declare(env):
+        env.values = np.zeros((2, 3))
+        ObservationManager(env, {"a": {"fn": lambda: env.values[0], "normalize": True}})
+        ObservationManager(env, {"b": {"fn": lambda: env.values[1]}}, "critic")
+
+    env = started(declare, RAIL)
+    env.values[:] = [[5, 1e12, 5], [0, np.nan, 0]]
+    np.testing.assert_allclose(idle(env)[0][:, 0], [3 / 6**0.5, 0, 3 / 6**0.5], 1e-6)
+    assert env.managers[0].statistics["a"]["count"] == 5
+
+
+def test_a_mask_of_whole_numbers_is_not_taken_for_indices():
+    with pytest.raises(ValueError, match="reset_mask must hold booleans"):
+        started().reset(options={"reset_mask": np.array([0, 0, 1])})
+
+
+def test_a_task_may_be_abstract():
+    class Abstract(Reach, abc.ABC):
+        @abc.abstractmethod
+        def goal(self): ...
+
+    with pytest.raises(TypeError, match="abstract"):
+        Abstract()
+
+
+def test_a_reading_taken_in_config_says_to_pass_the_function():
+    for read in (
+        lambda env: Entity(env, "base").pos,
+        lambda env: TorqueActionManager(env).get_dofs_force(),
+    ):
+        with pytest.raises(RuntimeError, match="a function and not its result"):
+            started(read)

@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 from support import RAIL, idle, started
 
-from haltere import EventManager, RewardManager, TerminationManager, terms
+from haltere import (
+    CommandManager,
+    Entity,
+    EventManager,
+    ObservationManager,
+    RewardManager,
+    TerminationManager,
+    terms,
+)
 
 
 def clock(env, gain=1.0):
@@ -80,6 +88,12 @@ def test_an_interval_event_comes_after_each_wait(interval, waits):
             r"'a' returned shape \(3, 2\)",
         ),
         (TerminationManager, {"fn": clock, "timeout": True}, "did you mean 'time_out'"),
+        (TerminationManager, {"fn": clock}, "'a' returned float64; compare it"),
+        (
+            TerminationManager,
+            {"fn": terms.is_upsidedown, "params": {"entity": "cart"}},
+            "the Entity itself",
+        ),
         (EventManager, {"fn": clock}, "event term 'a' must take a parameter named 'envs_idx'"),
         (EventManager, {"fn": terms.randomize_joints, "params": {"joints": "y"}}, "joint 'y'"),
         (
@@ -92,3 +106,44 @@ def test_an_interval_event_comes_after_each_wait(interval, waits):
 def test_a_bad_term_fails_at_build(manager, term, message):
     with pytest.raises(ValueError, match=message):
         started(lambda env: manager(env, {"a": term}), RAIL)
+
+
+@pytest.mark.parametrize("gain", [5, np.array([5.0]), [5]])
+def test_a_state_restores_params_that_were_added_or_are_arrays(gain):
+    env = started(lambda e: RewardManager(e, {"clock": {"fn": clock, "weight": 100}}), RAIL)
+    plain = env.get_state()
+    env.reward_manager["clock"].params["gain"] = gain
+    changed = env.get_state()
+    for state, reward in (plain, 1), (changed, 5):
+        env.set_state(state)
+        assert idle(env)[1][0] == reward
+
+
+def test_a_live_buffer_stays_live_as_a_param():
+    def declare(env):
+        cfg = {"fn": clock, "weight": 100, "params": {"gain": env.buffer("gain")}}
+        RewardManager(env, {"clock": cfg})
+
+    env = started(declare, RAIL)
+    env.set_state(env.get_state())
+    env.buffer("gain")[:] = 3
+    assert idle(env)[1][0] == 3
+
+
+def test_a_reset_event_sees_current_poses_and_may_replace_the_new_command():
+    def declare(env):
+        tip, goal = Entity(env, "tip"), CommandManager(env, {"z": (1, 1)})
+
+        def lift(envs_idx):
+            env.buffer("first")[envs_idx] = tip.pos[envs_idx, 2]
+            env.world.qpos[envs_idx, 2] += 2
+
+        def aim(envs_idx):
+            goal.set_command("z", (goal.get_command("z") + tip.pos[:, 2])[envs_idx], envs_idx)
+
+        EventManager(env, {"lift": {"fn": lift}, "aim": {"fn": aim}})
+        ObservationManager(
+            env, {"goal": {"fn": goal.observation}, "z": {"fn": lambda: env.buffer("first")}}
+        )
+
+    np.testing.assert_allclose(started(declare).reset([1])[0], [[3.4, 0.4]] * 3, 1e-6)

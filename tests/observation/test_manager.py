@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -176,3 +177,50 @@ def test_groups_need_different_names_and_one_is_the_policy():
         ObservationManager(env, {"a": constant(np.zeros(2))}, "critic")
     with pytest.raises(ValueError, match="""named "policy", but has only 'critic'"""):
         env.build()
+
+
+@dataclass(slots=True)
+class SlottedCounter:
+    held: dict
+
+    def __call__(self):
+        self.held["calls"][0] += 1
+        return self.held["calls"][0]
+
+    def reset(self, envs_idx):
+        self.held["calls"][0][envs_idx] = 0
+
+
+def test_state_in_slots_and_containers_is_spared_and_saved():
+    manager = ObservationManager(ENV, {"n": {"fn": SlottedCounter({"calls": [np.zeros(2)]})}})
+    manager.get_observations()
+    manager.reset([0])
+    manager.get_observations()
+    state = manager.get_state()
+    for _ in range(2):
+        manager.step()
+        assert manager.get_observations().tolist() == [[2], [2]]
+        manager.set_state(state)
+
+
+def test_a_term_that_groups_share_runs_once_a_frame():
+    def count(env, step):
+        env.buffer("calls")[:] += step
+        return env.buffer("calls")
+
+    env = ManualEnv(2)
+    cfg = {"n": {"fn": count, "params": {"step": 1}}}
+    groups = [
+        ObservationManager(env, cfg | {"again": cfg["n"]}),
+        ObservationManager(env, cfg, "critic"),
+    ]
+
+    def seen():
+        return np.hstack([group.get_observations() for group in reversed(groups)]).tolist()
+
+    env.reset()
+    assert seen() == [[1, 1, 1]] * 2
+    env.step(np.zeros((2, 1)))
+    assert seen() == [[2, 2, 2]] * 2
+    env.reset([0])
+    assert seen() == [[1, 1, 1], [2, 2, 2]]

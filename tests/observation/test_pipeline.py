@@ -181,3 +181,18 @@ def test_a_first_frame_that_is_not_finite_shows_a_value_inside_the_space():
     manager, show = feeding(1, {"a": {"clip": (1, 2)}}, {"a": ()})
     with pytest.warns(RuntimeWarning):
         assert show(a=np.array([np.nan]))[0] in manager.observation_space
+
+
+def test_statistics_move_to_another_batch_size_and_go_on_from_there():
+    cfg, shapes = {name: {"normalize": True} for name in "ab"}, {"a": (2,), "b": ()}
+    (many, show_many), (one, show_one) = (feeding(n, cfg, shapes) for n in (9, 1))
+    values = np.random.default_rng(0).normal(3, 2, (10, 2))
+    show_many(a=values[:9])
+    one.statistics = many.statistics
+    np.testing.assert_allclose(
+        show_one(a=values[9:])[0, :2], (values[9] - values.mean(0)) / values.std(0), 1e-6
+    )
+    with pytest.raises(
+        ValueError, match=r"statistics\['a'\] needs a finite mean and std of shape \(2,\)"
+    ):
+        one.statistics = dict.fromkeys("ab", many.statistics["b"])

@@ -15,6 +15,7 @@ from haltere import (
     ManagedEnvironment,
     ObservationManager,
     PositionActionManager,
+    TorqueActionManager,
     World,
     terms,
 )
@@ -113,3 +114,69 @@ def test_a_file_that_is_missing_or_broken_is_named(folder):
     for name in FILES:
         with pytest.raises((ValueError, FileNotFoundError), match=r"leg\.obj"):
             Stand(folder / name)
+
+
+def test_a_fixed_base_is_mounted_where_asked_and_does_not_jam_its_joints(folder):
+    class Mounted(ManagedEnvironment):
+        def config(self):
+            self.trunk = Entity(self, "trunk", pos=(1, 2, 3), quat=(1, 0, 0, 1))
+            self.motors = PositionActionManager(self, kp=500, kv=20)
+            ObservationManager(self, {"q": {"fn": self.motors.get_dofs_position}})
+
+    (file := folder / "thick.urdf").write_text(FILES["relative.urdf"].replace("0.15 0", "0.05 0"))
+    env = Mounted(file, dt=0.5)
+    env.reset()
+    np.testing.assert_allclose(env.step([[0.5] * 4])[0], 0.5, atol=0.002)
+    np.testing.assert_allclose([*env.trunk.pos[0], *env.trunk.heading], [1, 2, 3, np.pi / 2])
+
+
+def test_overlaps_in_the_start_pose_give_a_warning_that_names_the_cure():
+    with pytest.warns(UserWarning, match="'world' and 'base' overlap by 0.06 .* another pos"):
+        started(lambda env: Entity(env, "base", pos=(0, 0, 0.04)))
+    folded = ROBOT.replace('"upper" pos="0 0 0.3"', '"upper" pos="0 0 0.1"')
+    with pytest.warns(UserWarning, match="'base' and 'lower' overlap .* self_collision=False"):
+        started(xml=folded)
+    env = started(lambda env: Entity(env, "base", self_collision=False), folded)
+    idle(env, 20)
+    assert abs(env.world.joint_vel()).max() < 1e-3
+
+
+def test_impossible_inertia_names_its_cure(folder):
+    class Repaired(Stand):
+        def config(self):
+            self.scene.repair_inertia()
+            super().config()
+
+    (file := folder / "flat.urdf").write_text(
+        FILES["relative.urdf"].replace('izz="0.08"', 'izz="1"')
+    )
+    with pytest.raises(ValueError, match=r"'trunk'.*repair_inertia\(\)"):
+        Stand(file)
+    assert_stands(Repaired(file, {"F.*": -SPLAY, "R.*": SPLAY}))
+
+
+@pytest.mark.parametrize(
+    ("option", "integrator"), [("", "IMPLICITFAST"), ('integrator="Euler"', "EULER")]
+)
+def test_servos_get_a_stable_integrator_unless_the_model_names_one(option, integrator):
+    xml = RAIL.replace("<option", f"<option {option}")
+    env = started(lambda env: PositionActionManager(env, kp=1), xml)
+    assert env.world.model.opt.integrator == getattr(mujoco.mjtIntegrator, f"mjINT_{integrator}")
+
+
+def test_a_copy_keeps_the_model_and_arguments_as_they_were(tmp_path):
+    class Scaled(ManagedEnvironment):
+        def __init__(self, model, options):
+            super().__init__(model)
+            TorqueActionManager(self, **options)
+            ObservationManager(self, {"v": {"fn": terms.joint_vel}})
+
+    (file := tmp_path / "rail.xml").write_text(RAIL)
+    env = Scaled(file, options := {"scale": 1})
+    env.reset()
+    options["scale"] = 2
+    file.write_text(RAIL.replace('mass="1"', 'mass="5"'))
+    assert copy.deepcopy(env).step([[1]])[0] == pytest.approx(0.01)
+    file.write_text(ROBOT)
+    with pytest.raises(ValueError, match="file has changed"):
+        copy.deepcopy(env)

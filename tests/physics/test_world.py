@@ -5,7 +5,7 @@ import multiprocessing
 import mujoco
 import numpy as np
 import pytest
-from support import ROBOT, assert_identical, plain_mujoco, spec
+from support import RAIL, ROBOT, assert_identical, plain_mujoco, spec
 
 from haltere import World
 
@@ -153,3 +153,19 @@ def test_a_threaded_world_raises_after_a_fork_instead_of_hanging():
     child.join(30)
     child.kill()
     assert child.exitcode == 0
+
+
+def test_the_first_read_of_actuator_forces_is_that_of_the_last_physics_step():
+    world = World(spec(RAIL.replace("<motor ", '<position kp="100" ')), 1)
+    world.ctrl = 1
+    world.step(3)
+    assert_identical(world.actuator_force, world.joint_force())
+
+
+def test_a_state_saved_before_any_pose_was_read_restores_current_sensors():
+    world = tumbling()
+    world.step(5)
+    state = world.get_state()
+    first = world.sensor("nail_pos")
+    world.set_state(state)
+    assert_identical(world.sensor("nail_pos"), first)

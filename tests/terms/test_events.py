@@ -11,7 +11,7 @@ PUCK = """
   <worldbody>
     <geom name="ice" type="plane" size="0 0 1" priority="-1"/>
     <body name="base" pos="0 0 0.01">
-      <freejoint/><geom type="box" size="0.2 0.2 0.01" mass="2"/>
+      <freejoint/><geom name="puck" type="box" size="0.2 0.2 0.01" mass="2"/>
     </body>
   </worldbody>
 </mujoco>
@@ -65,8 +65,10 @@ def test_joints_are_drawn_within_their_ranges():
     assert not env.world.joint_pos("shoulder").any()
 
 
-def test_each_puck_slides_as_far_as_its_friction_says():
-    env = with_event(terms.randomize_friction, PUCK, num_envs=10, bodies="base", range=(0.2, 0.6))
+@pytest.mark.parametrize("pairs", ["", '<contact><pair geom1="ice" geom2="puck"/></contact>'])
+def test_each_puck_slides_as_far_as_its_friction_says(pairs):
+    xml = PUCK.replace("</mujoco>", f"{pairs}</mujoco>")
+    env = with_event(terms.randomize_friction, xml, num_envs=10, bodies="base", range=(0.2, 0.6))
     idle(env, 100)
     env.world.qvel[:, 0] = 1
     idle(env, 600)
@@ -130,3 +132,30 @@ def test_strength_scales_a_motor():
     )
     env.step(np.ones((200, 1)))
     assert_fills(env.world.joint_force(), 0.5, 1)
+
+
+def test_events_on_one_field_build_on_each_other_but_never_on_themselves():
+    def declare(env):
+        motors, cart = {"motors": PositionActionManager(env, kp=1, kv=1)}, {"bodies": "cart"}
+        events = (
+            [
+                (terms.randomize_mass, cart | {"add": (2, 2)}),
+                (terms.randomize_com, cart | {"x": (1, 1)}),
+                (terms.randomize_gains, motors | {"kp": (2, 2)}),
+            ],
+            [
+                (terms.randomize_mass, cart | {"scale": (2, 2)}),
+                (terms.randomize_com, cart | {"y": (3, 3)}),
+                (terms.randomize_gains, motors | {"kv": (5, 5)}),
+            ],
+        )
+        for listed, when in zip(events, [{}, {"interval_sec": 0.01}], strict=True):
+            EventManager(env, {fn.__name__: {"fn": fn, "params": p} | when for fn, p in listed})
+
+    env = started(declare, RAIL)
+    for _ in range(2):
+        idle(env, 5)
+        assert env.world.param("body_mass")[0, 1] == 6
+        assert env.world.param("body_ipos")[0, 1].tolist() == [1, 3, 0]
+        assert env.world.param("actuator_biasprm")[0, 0, 1:3].tolist() == [-2, -5]
+        env.reset()

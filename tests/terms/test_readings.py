@@ -133,3 +133,11 @@ def test_a_falling_body_accelerates_by_gravity_in_each_episodes_first_step():
         np.testing.assert_allclose(idle(env)[1], 1 - math.exp(-0.2 * 9.81), 1e-6)
         idle(env, 5)
         env.reset()
+
+
+def test_a_term_with_state_keeps_up_while_its_weight_is_zero():
+    env = rewarded(terms.body_acceleration_exp, lambda env: {"entity": env.base})
+    env.reward_manager["a"].weight = 0
+    assert not idle(env, 50)[1].any()
+    env.reward_manager["a"].weight = 1
+    np.testing.assert_allclose(idle(env)[1], 1 - math.exp(-0.1 * 9.81), 1e-6)

@@ -132,6 +132,9 @@ class Rewards(Panel):
     """The reward across the batch."""
 
     def sample(self, observations: Any, rewards: Array) -> Any:
+        rewards = rewards[self.env.episode_length > 0]  # a step that only resets pays nothing
+        if not len(rewards):
+            return np.full(3, np.nan)
         return rewards.mean(), *np.percentile(rewards, [10, 90])
 
     def draw(self, axes: "Axes") -> None:

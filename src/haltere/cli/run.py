@@ -83,7 +83,7 @@ def _roll_out(
     env: BatchEnv, policy: Callable[[Any], Array], steps: int, seed: int, recording: Recording
 ) -> dict[str, Any]:
     observations, _ = env.reset(seed=seed)
-    stepping = reward = 0.0
+    stepping = reward = played = 0.0
     endings: Counter[str] = Counter()
     console = Console(stderr=True)
     for _ in track(range(steps), "Stepping", console=console):
@@ -91,14 +91,15 @@ def _roll_out(
         start = time.perf_counter()
         observations, rewards, terminated, truncated, info = env.step(actions)
         stepping += time.perf_counter() - start
-        reward += float(rewards.mean())
+        reward += float(rewards.sum())
+        played += np.count_nonzero(env.episode_length)  # the rest were being reset
         for row in np.flatnonzero(terminated | truncated).tolist():
             endings[_ending(info, row, terminated[row])] += 1
         recording.add(observations, rewards)
     return {
         "stepping_seconds": stepping,
         "steps_per_second": steps * env.num_envs / stepping,
-        "mean_reward": reward / steps,
+        "mean_reward": reward / played,
         "endings": dict(endings.most_common()),
     }
 

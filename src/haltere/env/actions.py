@@ -53,8 +53,8 @@ class ActionManager(ModelManager):
         self.delay_step = int(low), int(high)
         index = env.add_manager(self)
         if high:
-            self._queue = env.buffer(f"actions/{index}/queue", (int(high) + 1, len(names)))
-            self._delay = env.buffer(f"actions/{index}/delay", dtype=np.int64)
+            self._queue = env.buffer(f"haltere/actions/{index}/queue", (int(high) + 1, len(names)))
+            self._delay = env.buffer(f"haltere/actions/{index}/delay", dtype=np.int64)
             self._rows = np.arange(env.num_envs)
 
     @property

@@ -21,28 +21,28 @@ class AgentHost(Host):
     def __init__(self, num_envs: int, dt: float) -> None:
         super().__init__(num_envs)
         self.dt = positive("dt", dt)
-        self.episode_length = self.buffer("episode_length", dtype=np.int64)
+        self.episode_length = self.buffer("haltere/episode_length", dtype=np.int64)
         self.step_count = 0
 
     @property
     def actions(self) -> Array:
-        return self._action_buffer("actions")
+        return self._action_buffer("haltere/actions")
 
     @property
     def last_actions(self) -> Array:
-        return self._action_buffer("last_actions")
+        return self._action_buffer("haltere/last_actions")
 
     def _action_buffer(self, name: str) -> Array:
         if name not in self.buffers:
             raise RuntimeError(
-                f"env.{name} has no width yet: read it inside a term, and give a ManualEnv "
+                "env.actions has no width yet: read it inside a term, and give a ManualEnv "
                 "num_actions= or an action_space"
             )
         return self.buffers[name]
 
     def _expect_actions(self, shape: tuple[int, ...]) -> None:
-        self.buffer("actions", shape)
-        self.buffer("last_actions", shape)
+        self.buffer("haltere/actions", shape)
+        self.buffer("haltere/last_actions", shape)
 
     def _checked(self, actions: ArrayLike) -> Array:
         given = numeric("actions", actions)

@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from haltere._checks import Array, EnvIndices, State, env_indices, integer, number
+from haltere._checks import Array, EnvIndices, State, env_indices, integer, number, numeric
 from haltere._names import require_known
 from haltere.env import info as infos
 from haltere.env import rebuild
@@ -21,6 +21,7 @@ from haltere.env.single import SingleEnv
 from haltere.env.timing import steps_to_cover
 from haltere.observation.manager import Observation, groups_of, require_policy
 from haltere.observation.random import Seed
+from haltere.physics.overlaps import warn_of_overlaps
 from haltere.physics.scene import ModelSource
 from haltere.physics.simulations import Faults
 
@@ -79,9 +80,9 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         self.max_episode_steps = max_episode_steps
         scaling = number("max_episode_random_scaling", max_episode_random_scaling, 0, 1)
         self.max_episode_random_scaling = scaling
-        self.max_episode_length = self.buffer("max_episode_length", dtype=np.int64)
+        self.max_episode_length = self.buffer("haltere/max_episode_length", dtype=np.int64)
         """The limit of each environment's current episode, in steps."""
-        self._ended = self.buffer("ended", dtype=np.bool_)
+        self._ended = self.buffer("haltere/ended", dtype=np.bool_)
         self._everyone = np.ones(self.num_envs, np.bool_)
         self._faults: Faults = {}
         self._built = self._started = False
@@ -124,6 +125,7 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         self._expect_actions(self.single_action_space.shape or ())
         self._build_managers()
         self._restart(np.arange(self.num_envs))
+        warn_of_overlaps(self.world)
         self.single_observation_space = policy.observation_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
@@ -140,8 +142,10 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
 
         Environment `i` gets the seed `seed + i`, or `seed[i]`. Returns everyone's observations.
         """
-        if envs_idx is None and options:
-            envs_idx = options.get("reset_mask")
+        if envs_idx is None and options and "reset_mask" in options:
+            envs_idx = numeric("reset_mask", options["reset_mask"])
+            if envs_idx.dtype != np.bool_:
+                raise ValueError(f"reset_mask must hold booleans, not {envs_idx.dtype}")
         rows = np.unique(env_indices(envs_idx, self.num_envs))
         self.random.seed(seed, rows)
         if isinstance(seed, int | np.integer):
@@ -185,6 +189,9 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
             rewards[restarting], terminated[restarting], truncated[restarting] = 0.0, False, False
         ended = np.logical_or(terminated, truncated, out=self._ended)
         info = self._info(observations) | self._settle(restarting, ended)
+        # A fault in an episode's first frame waits for the step that it truncates.
+        if self._faults and (causes := {i: c for i, c in self._faults.items() if ended[i]}):
+            info["fault"], info["_fault"] = infos.objects(causes, self.num_envs)
         if mode is AutoresetMode.SAME_STEP and ended.any():
             observations, info = self._restart_ended(observations, info)
         return observations["policy"], rewards, terminated, truncated, info
@@ -256,6 +263,7 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
             share = self.random.uniform(1 - scaling, 1 + scaling, envs_idx=rows)
             self.max_episode_length[rows] = np.maximum(np.rint(limit * share), 1)
         self.world.reset(rows, forward=False)
+        self._prepare_managers(rows)
         self.reset_state(rows)
         self._report(self.world.forward(rows))
         for manager in self.managers:
@@ -295,8 +303,6 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         info: Info = {}
         if len(observations) > 1:
             info = infos.masked({"observations": observations}, self._everyone)
-        if self._faults:
-            info["fault"], info["_fault"] = infos.objects(self._faults, self.num_envs)
         return info
 
     def _finite(self, rewards: Array) -> Array:

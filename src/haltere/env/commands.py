@@ -48,7 +48,7 @@ class CommandManager(Manager):
         self.resample_time_sec = resample_time_sec
         self._bounds(self.names)
         self._index = env.add_manager(self)
-        self._command = env.buffer(f"commands/{self._index}", len(self.names))
+        self._command = env.buffer(f"haltere/commands/{self._index}", len(self.names))
 
     @property
     def range(self) -> dict[str, tuple[float, float]]:
@@ -96,8 +96,8 @@ class CommandManager(Manager):
             if len(due):
                 self.resample(due)
 
-    def reset(self, envs_idx: Array) -> None:
-        self.resample(envs_idx)
+    def prepare(self, envs_idx: Array) -> None:
+        self.resample(envs_idx)  # before reset events, so that they can read or replace it
 
     def resample(self, envs_idx: Array) -> None:
         """Draw new commands. Override this for another distribution."""
@@ -163,9 +163,9 @@ class VelocityCommandManager(CommandManager):
         self.heading_gain = number("heading_gain", heading_gain, 0)
         self.heading_probability = number("heading_probability", heading_probability, 0, 1)
         super().__init__(env, range, resample_time_sec=resample_time_sec)
-        self.target_heading = env.buffer(f"commands/{self._index}/heading")
+        self.target_heading = env.buffer(f"haltere/commands/{self._index}/heading")
         """`(N,)`, live; it counts only where the command steers."""
-        self._steering = env.buffer(f"commands/{self._index}/steering", dtype=np.bool_)
+        self._steering = env.buffer(f"haltere/commands/{self._index}/steering", dtype=np.bool_)
 
     def set_command(self, name: str, value: ArrayLike, envs_idx: EnvIndices = None) -> None:
         super().set_command(name, value, envs_idx)
@@ -184,6 +184,8 @@ class VelocityCommandManager(CommandManager):
         self.target_heading[envs_idx] = drawn[:, 3]
         steers = self.heading_probability if "heading" in self._range else 0.0
         self._steering[envs_idx] = moving & (chance[:, 1] < steers)
+
+    def reset(self, envs_idx: Array) -> None:
         self._steer(envs_idx)
 
     def _steer(self, rows: Array | slice = slice(None)) -> None:

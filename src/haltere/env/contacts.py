@@ -40,7 +40,7 @@ class ContactManager(Manager):
         self._query = tuple(self.names), partners
         env.scene.sense_contacts(*self._query)
         index = env.add_manager(self)
-        self._clocks = env.buffer(f"contacts/{index}/clocks", (5, len(self.names)))
+        self._clocks = env.buffer(f"haltere/contacts/{index}/clocks", (5, len(self.names)))
 
     def build(self) -> None:
         model = self.env.world.model

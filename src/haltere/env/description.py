@@ -13,7 +13,8 @@ from haltere.env.info import Info, row_of
 from haltere.env.rewards import RewardManager
 from haltere.env.terminations import TerminationManager
 from haltere.observation.manager import ObservationManager, groups_of
-from haltere.observation.term import Term, is_numbers
+from haltere.observation.term import Term
+from haltere.observation.term_state import is_numbers
 from haltere.physics.scene import names_in
 
 SPEC_FORMAT = 1
@@ -87,12 +88,12 @@ def _actions(env: BatchEnv) -> Iterator[Row]:
 
 
 def _group(group: ObservationManager) -> Row:
-    space = group.observation_space
+    space: Any = group.observation_space
     terms = [
         {
             "name": term.name,
-            "shape": list(stages.shape),
-            "dtype": str((space if group.concatenate else space[term.name]).dtype),  # type: ignore[index]
+            "shape": list(stages.shape if group.concatenate else space[term.name].shape),
+            "dtype": str((space if group.concatenate else space[term.name]).dtype),
             "unit": term.unit,
             "doc": term.doc,
             "scale": _plain(stages.scale),

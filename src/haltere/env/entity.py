@@ -1,23 +1,25 @@
 """`Entity`: one body of the model, such as a robot's trunk."""
 
+import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
 from haltere._checks import Array, numeric
-from haltere.env.simulated import SimulatedHost
-from haltere.observation.host import Manager
+from haltere.env.simulated import ModelManager, SimulatedHost
 from haltere.physics import rotations
+from haltere.physics.scene import names_in
 
 
-class Entity(Manager):
+class Entity(ModelManager):
     """A body's pose and velocity, always for the current state and in new arrays.
 
     Args:
         env: The environment.
         body: The body's name.
         free: Give the robot that it belongs to a free base, if its file has none.
-        pos: Where that free base starts, in metres.
-        quat: How it is turned at the start, `w` first.
+        pos: Where that robot's root starts if it is free, or else is mounted, in metres.
+        quat: How the root is turned there, `w` first.
+        self_collision: If false, that robot's parts pass through one another.
     """
 
     def __init__(
@@ -28,6 +30,7 @@ class Entity(Manager):
         free: bool = False,
         pos: ArrayLike | None = None,
         quat: ArrayLike | None = None,
+        self_collision: bool = True,
     ) -> None:
         self.env = env
         self.name, *others = env.scene.names("body", body)
@@ -38,10 +41,21 @@ class Entity(Manager):
             raise ValueError("quat must not be zero; no rotation is (1, 0, 0, 0)")
         if free:
             env.scene.free(self.name)
+        if not self_collision:
+            env.scene.disable_self_collision(self.name)
+        self._is_base = False
         env.add_manager(self)
 
+    def edit_model(self, model: mujoco.MjModel) -> None:
+        root = model.body(model.body_rootid[names_in(model, "body").index(self.name)])
+        pos, quat = self._start
+        if pos is not None:
+            root.pos = pos
+        if quat is not None:
+            root.quat = quat / np.linalg.norm(quat)
+
     def build(self) -> None:
-        world = self._world = self.env.world
+        world = self.env.world
         body = world.id("body", self.name)
         root = world.model.body(world.model.body_rootid[body])
         floating = root.dofnum[0] == 6 and root.jntnum[0] == 1
@@ -53,13 +67,10 @@ class Entity(Manager):
             qpos, qvel = self._base = world.qpos[:, at : at + 7], world.qvel[:, dof : dof + 6]
             self._pos, self._quat = qpos[:, :3], qpos[:, 3:]
             self._lin_vel, self._ang_vel = qvel[:, :3], qvel[:, 3:]
-        pos, quat = self._start
-        if (pos is not None or quat is not None) and not floating:
-            raise ValueError(f"{self.name!r} has no free base to place: pass free=True")
-        if pos is not None:
-            world.start_qpos[at : at + 3] = pos
-        if quat is not None:
-            world.start_qpos[at + 3 : at + 7] = quat / np.linalg.norm(quat)
+            if self._start[0] is not None:
+                world.start_qpos[at : at + 3] = root.pos
+            if self._start[1] is not None:
+                world.start_qpos[at + 3 : at + 7] = root.quat
 
     @property
     def has_free_base(self) -> bool:
@@ -76,7 +87,7 @@ class Entity(Manager):
     @property
     def pos(self) -> Array:
         """`(N, 3)` position in the world, m."""
-        return self._pos.copy() if self._is_base else self._world.body_pos(self.name)[:, 0]
+        return self._pos.copy() if self._is_base else self.env.world.body_pos(self.name)[:, 0]
 
     @property
     def quat(self) -> Array:
@@ -93,22 +104,22 @@ class Entity(Manager):
         """`(N, 3)` velocity of the body's origin in its own axes, m/s."""
         if self._is_base:
             return rotations.to_local(self._quat, self._lin_vel)
-        return self._world.body_lin_vel(self.name, local=True)[:, 0]
+        return self.env.world.body_lin_vel(self.name, local=True)[:, 0]
 
     @property
     def ang_vel(self) -> Array:
         """`(N, 3)` angular velocity in the body's own axes, rad/s."""
         if self._is_base:
             return self._ang_vel.copy()
-        return self._world.body_ang_vel(self.name, local=True)[:, 0]
+        return self.env.world.body_ang_vel(self.name, local=True)[:, 0]
 
     @property
     def projected_gravity(self) -> Array:
         """`(N, 3)` unit direction of gravity in the body's own axes."""
-        return rotations.gravity_direction(self._orientation(), self._world.gravity)
+        return rotations.gravity_direction(self._orientation(), self.env.world.gravity)
 
     def _orientation(self) -> Array:
-        return self._quat if self._is_base else self._world.body_quat(self.name)[:, 0]
+        return self._quat if self._is_base else self.env.world.body_quat(self.name)[:, 0]
 
 
 def _vector(what: str, value: ArrayLike | None, size: int) -> Array | None:

@@ -12,9 +12,9 @@ from haltere.observation.term import Config, Term
 class EventManager(TermManager[Term]):
     """Calls each term, in order, with `envs_idx`: the environments that it should change.
 
-    A reset event runs after the world has gone back to its start state and before poses and
-    forces are recomputed. An interval event runs at the start of a step. Each is also tried
-    once at build, so that a misspelt name fails there.
+    A reset event runs after the world has gone back to its start state, and sees the poses that
+    earlier events have left and the new commands, but no forces. An interval event runs at the
+    start of a step. Each is also tried once at build, so that a misspelt name fails there.
 
     Args:
         env: The environment.
@@ -24,12 +24,13 @@ class EventManager(TermManager[Term]):
 
     def __init__(self, env: SimulatedHost, cfg: Config) -> None:
         super().__init__(env, Term, "event", cfg, ["interval_sec"])
+        self._simulated = env
         self._at_reset = [t for t in self.terms.values() if "interval_sec" not in t.options]
         self._timed = [
             (
                 term,
                 _wait_steps(term, env.dt),
-                env.buffer(f"events/{self._index}/{name}", dtype=np.int64),
+                env.buffer(f"haltere/events/{self._index}/{name}", dtype=np.int64),
             )
             for name, term in self.terms.items()
             if "interval_sec" in term.options
@@ -39,6 +40,7 @@ class EventManager(TermManager[Term]):
                 term.fn.edit_scene(env.scene, term.params)
 
     def build(self) -> None:
+        self._world = self._simulated.world
         for term in self.terms.values():
             term.bind(self.env, supplied=["envs_idx"])
         for term, _, _ in self._timed:
@@ -49,6 +51,7 @@ class EventManager(TermManager[Term]):
         super().reset(envs_idx)
         for term in self._at_reset:
             term(envs_idx=envs_idx)
+            self._world.update_poses(envs_idx)
         for _, (low, high), next_step in self._timed:
             next_step[envs_idx] = self.env.random.integers(low, high + 1, envs_idx=envs_idx)
 

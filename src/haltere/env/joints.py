@@ -61,6 +61,8 @@ class JointActionManager(ActionManager):
         require_known(f"argument of {type(self).__name__}", options, self._arguments())
         names = env.scene.scalar_joints(joints)
         env.scene.actuate(names)
+        if self.target_gain:
+            env.scene.integrate_servos_stably()
         self._options = options
         scale, delay = options.get("scale", 1.0), options.get("delay_step", 0)
         super().__init__(env, names, scale, options.get("limits"), options.get("max_action"), delay)
@@ -76,17 +78,17 @@ class JointActionManager(ActionManager):
     @described(unit=lambda self: self.unit_of("rad", "m"), labels=lambda self: self.names)
     def get_dofs_position(self) -> Array:
         """Joint positions."""
-        return self._world.qpos.take(self.qpos_ids, axis=1)
+        return self.env.world.qpos.take(self.qpos_ids, axis=1)
 
     @described(unit=lambda self: self.unit_of("rad/s", "m/s"), labels=lambda self: self.names)
     def get_dofs_velocity(self) -> Array:
         """Joint velocities."""
-        return self._world.qvel.take(self.dof_ids, axis=1)
+        return self.env.world.qvel.take(self.dof_ids, axis=1)
 
     @described(unit=lambda self: self.unit_of("N m", "N"), labels=lambda self: self.names)
     def get_dofs_force(self) -> Array:
         """What the motors applied in the last physics step."""
-        return self._world.joint_force(self._patterns)
+        return self.env.world.joint_force(self._patterns)
 
     def edit_model(self, model: mujoco.MjModel) -> None:
         every = names_in(model, "joint")
@@ -126,20 +128,24 @@ class JointActionManager(ActionManager):
         self._set_limits(self._natural_limits(force_range))
 
     def build(self) -> None:
-        world = self._world = self.env.world
+        world = self.env.world
         self._patterns = tuple(self.names)
-        given, start = self._options.get("default_pos"), world.start_qpos[self.qpos_ids]
-        self.default_pos = per_name("default_pos", given, self.names, start)
+        start = world.start_qpos[self.qpos_ids].clip(*self.joint_limits)
+        self.default_pos = per_name(
+            "default_pos", self._options.get("default_pos"), self.names, start
+        )
         for name, pos, low, high in zip(
             self.names, self.default_pos, *self.joint_limits, strict=True
         ):
-            if given is not None and not low <= pos <= high:
+            if not low <= pos <= high:
                 raise ValueError(
                     f"default_pos of {name!r} is {pos:g}, outside its range, {low:g} to {high:g}"
                 )
         world.start_qpos[self.qpos_ids] = self.default_pos
         self.offset = self._offset()
         super().build()
+        filtered = world.model.actuator_actadr[self.actuator_ids]  # starts settled, not from 0
+        world.start_act[filtered[filtered >= 0]] = world.start_ctrl[self._columns[filtered >= 0]]
 
     def _arguments(self) -> list[str]:
         return list(JointOptions.__annotations__)

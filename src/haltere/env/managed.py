@@ -17,7 +17,7 @@ from haltere.env.rewards import RewardManager
 from haltere.env.terminations import TerminationManager
 from haltere.observation.host import Manager
 
-# Terms read these, so they are built first, in whatever order `config` made them.
+# Terms read these, so they are built and reset first, in whatever order `config` made them.
 _READ_BY_TERMS = (Entity, ActionManager, ContactManager, CommandManager)
 
 
@@ -61,6 +61,7 @@ class ManagedEnvironment(BatchEnv):
 
     def _configure(self) -> None:
         self.config()
+        self.managers.sort(key=lambda manager: _rank(type(manager)))
         self.action_managers: list[ActionManager] = self._managers_of(ActionManager)
         self.reward_manager: RewardManager | None = self._at_most_one(RewardManager)
         self.termination_manager: TerminationManager | None = self._at_most_one(TerminationManager)
@@ -79,7 +80,9 @@ class ManagedEnvironment(BatchEnv):
         return spaces.Box(*bounds.astype(np.float32))
 
     def _build_managers(self) -> None:
-        first: list[Manager] = [m for kind in _READ_BY_TERMS for m in self._managers_of(kind)]
+        first: list[Manager] = [
+            manager for manager in self.managers if isinstance(manager, _READ_BY_TERMS)
+        ]
         for manager in first:
             manager.build()
         self.world.reset()  # to the start pose that those have set
@@ -105,3 +108,7 @@ class ManagedEnvironment(BatchEnv):
         if len(found) > 1:
             raise ValueError(f"a task has one {kind.__name__}; put all the terms in its cfg")
         return found[0] if found else None
+
+
+def _rank(kind: type[Manager]) -> int:
+    return [*(issubclass(kind, early) for early in _READ_BY_TERMS), True].index(True)

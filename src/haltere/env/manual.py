@@ -45,7 +45,7 @@ class ManualEnv(AgentHost):
         """Record the actions, and make an observation due in every environment."""
         if not self._built:
             self.build()
-        if "actions" not in self.buffers:
+        if "haltere/actions" not in self.buffers:
             self._expect_actions(numeric("actions", actions).shape[1:])
         self._begin_step(self._checked(actions))
         for manager in self.managers:
@@ -57,5 +57,6 @@ class ManualEnv(AgentHost):
             self.build()
         rows = env_indices(envs_idx, self.num_envs)
         self._start_episodes(rows)
+        self._prepare_managers(rows)
         for manager in self.managers:
             manager.reset(rows)

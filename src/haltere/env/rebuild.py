@@ -1,15 +1,18 @@
 """Pickling and copying: an environment is its constructor's arguments and its state."""
 
-from dataclasses import dataclass
+import copy
+from abc import ABCMeta
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from haltere._checks import State
 from haltere.physics.loading import prepare
 
 
-class SelfBuilding(type):
+class SelfBuilding(ABCMeta):
     """Keeps a constructor's arguments, and calls `build` once every `__init__` has returned."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
@@ -40,9 +43,7 @@ def construct(
 def reduce(env: Any) -> tuple[Any, ...]:
     """What `__reduce__` returns. Lambdas do not pickle, and copied ones would read the original."""
     args, kwargs = _each(_to_text, *env._arguments)
-    # XML keeps six digits, so with a spec the compiled model travels too.
-    rounded = any(isinstance(value, _SpecText) for value in (*args, *kwargs.values()))
-    model = env.world.model if rounded else None
+    model = env.world.model  # it travels too: a file may be edited, and XML keeps six digits
     return _rebuild, (type(env), args, kwargs, model, env.get_state(), env.autoreset_mode, env.spec)
 
 
@@ -68,10 +69,18 @@ def _each(
 
 
 def _snapshot(value: Any) -> Any:
-    """A model as it is now: its owner may go on editing it."""
-    if isinstance(value, mujoco.MjModel):
-        return value.__copy__()
-    return value.copy() if isinstance(value, mujoco.MjSpec) else value
+    """A model or plain data as it is now: its owner may go on editing it."""
+    if type(value) is dict:
+        return {key: _snapshot(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_snapshot, value))
+    if isinstance(value, mujoco.MjSpec):
+        return value.copy()
+    if is_dataclass(value) and not isinstance(value, type):
+        value = copy.copy(value)
+        for field in fields(value):
+            object.__setattr__(value, field.name, _snapshot(getattr(value, field.name)))
+    return copy.copy(value) if isinstance(value, mujoco.MjModel | np.ndarray) else value
 
 
 def _to_text(value: Any) -> Any:

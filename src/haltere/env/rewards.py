@@ -27,7 +27,8 @@ class RewardManager(ScalarTermManager[RewardTerm]):
     """The reward is the sum of `value * weight * dt` over the terms.
 
     `rewards[name].weight` and `.params` may be changed during training. A term of weight 0 is
-    not called. At an episode's end, `info["episode_rewards"]` has each term's sum over it.
+    not called, unless it has a `reset`. At an episode's end,
+    `info["episode_rewards"]` has each term's sum over it.
 
     Args:
         env: The environment.
@@ -40,16 +41,16 @@ class RewardManager(ScalarTermManager[RewardTerm]):
         self.scale_by_dt = scale_by_dt
         for term in self.terms.values():
             term.weight = term.options.get("weight")  # type: ignore[assignment]
-        self._sums = env.buffer(f"rewards/{self._index}/sums", len(self.terms))
+        self._sums = env.buffer(f"haltere/rewards/{self._index}/sums", len(self.terms))
 
     def compute(self) -> Array:
         """This step's rewards."""
         weights = []
         for term, slot in self._slots:
             weights.append(weight := term.weight)
-            if weight:
+            if weight or term.has_state:
                 term.read_into(slot)
-            else:
+            if not weight:
                 slot.fill(0)
         total = np.empty(self.env.num_envs)
         scale = self.env.dt if self.scale_by_dt else 1.0

@@ -28,6 +28,8 @@ def per_name(
         for pattern, value in reversed(list(setting.items())):
             chosen = match(f"name in {what}:", pattern, names)
             values[chosen] = read(f"{what}[{pattern!r}]", value)
+    elif read in (number, non_negative) and isinstance(setting, list | tuple | np.ndarray):
+        raise ValueError(f"{what} must be a number or {{pattern: value}}, got {setting!r:.80}")
     elif setting is not None:
         values[:] = read(what, setting)
     if missing := [name for name, v in zip(names, values, strict=True) if np.isnan(v).any()]:

@@ -51,8 +51,9 @@ class SimulatedHost(AgentHost):
         """The simulations, with live `(num_envs, ...)` arrays and queries by name."""
         if self._world is None:
             raise RuntimeError(
-                "env.world exists from the end of config() until close(): read it inside a "
-                "term, or edit env.scene.spec instead"
+                "there is no simulation to read until config() has returned, or after close(): "
+                'read it inside a term, whose "fn" is a function and not its result, '
+                "or edit env.scene.spec"
             )
         return self._world
 
@@ -69,7 +70,10 @@ class SimulatedHost(AgentHost):
         for manager in self._managers_of(ModelManager):
             manager.edit_model(model)
         mujoco.mj_setConst(model, mujoco.MjData(model))
-        model = model if self._compiled is None else self._compiled
+        if self._compiled is not None:
+            if (model.names, model.nq) != (self._compiled.names, self._compiled.nq):
+                raise ValueError("the model's file has changed since this environment was made")
+            model = self._compiled
         self._world = World(model, self.num_envs, **self._world_arguments)
 
     def _get_host_state(self) -> State:
@@ -78,11 +82,14 @@ class SimulatedHost(AgentHost):
             "random": self.random.get_state(),
             "buffers": copy.deepcopy(self.buffers),
             "managers": [manager.get_state() for manager in self.managers],
+            "dt": self.dt,
             "training": self.training,
             "step_count": self.step_count,
         }
 
     def _set_host_state(self, state: State) -> None:
+        if state["dt"] != self.dt:
+            raise ValueError(f"its dt is {state['dt']:g} s, not {self.dt:g} s")
         self.world.set_state(state["world"])
         self.random.set_state(state["random"])
         for array in self.buffers.values():

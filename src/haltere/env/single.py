@@ -43,7 +43,7 @@ class SingleEnv(gymnasium.Env[Any, Any]):
             )
         observation, reward, terminated, truncated, info = self.batch.step(given[np.newaxis])
         # Like Gymnasium's own MuJoCo environments, this one may be stepped past an episode's end.
-        self.batch.buffers["ended"][0] = False
+        self.batch.buffers["haltere/ended"][0] = False
         flags = bool(terminated[0]), bool(truncated[0])
         return row_of(observation, 0), float(reward[0]), *flags, row_of(info, 0)
 

@@ -28,7 +28,15 @@ class TerminationManager(ScalarTermManager[Term]):
         self.time_outs = np.array(
             [bool(t.options.get("time_out")) for t in self.terms.values()], bool
         )
-        self.terminated = env.buffer(f"terminations/{self._index}", dtype=np.bool_)
+        self.terminated = env.buffer(f"haltere/terminations/{self._index}", dtype=np.bool_)
+
+    def build(self) -> None:
+        super().build()
+        for term in self.terms.values():
+            if term.dtype.kind == "f":
+                raise ValueError(
+                    f"{term.title} returned {term.dtype}; compare it, to give booleans"
+                )
 
     def compute(self) -> tuple[Array, Array]:
         """This step's `(terminated, truncated)`."""

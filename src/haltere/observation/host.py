@@ -20,6 +20,9 @@ class Manager:
     def step(self) -> None:
         """One step has passed."""
 
+    def prepare(self, envs_idx: Array) -> None:
+        """These environments are about to get their start states."""
+
     def reset(self, envs_idx: Array) -> None:
         """These environments have started a new episode."""
 
@@ -43,6 +46,8 @@ class Host:
         self.training = True
         self.managers: list[Manager] = []
         self.buffers: dict[str, Array] = {}
+        self.readings: dict[object, Array] = {}
+        """This frame's values of the terms that several observations share."""
 
     def add_manager(self, manager: Manager) -> int:
         """Have `manager` built, stepped and reset with this environment; return its position."""
@@ -52,7 +57,8 @@ class Host:
     def buffer(self, name: str, shape: Shape = (), *, dtype: DTypeLike = np.float64) -> Array:
         """A live `(num_envs, *shape)` array, zeroed at reset and saved by `get_state`.
 
-        The first call makes it, and later calls with that name return the same array.
+        The first call makes it, and later calls with that name return the same array. Names that
+        start with "haltere/" are the library's own.
         """
         wanted = (self.num_envs, *shape) if isinstance(shape, tuple) else (self.num_envs, shape)
         if name not in self.buffers:
@@ -83,6 +89,10 @@ class Host:
         self.random.start_episode(envs_idx)
         for array in self.buffers.values():
             array[envs_idx] = 0
+
+    def _prepare_managers(self, envs_idx: Array) -> None:
+        for manager in self.managers:
+            manager.prepare(envs_idx)
 
     def _managers_of(self, kind: type[Any]) -> list[Any]:
         return [manager for manager in self.managers if isinstance(manager, kind)]

@@ -12,7 +12,7 @@ from haltere.observation.host import Host, Manager
 from haltere.observation.layout import Layout
 from haltere.observation.pipeline import History, Pipeline
 from haltere.observation.term import Config, Term, get_term_states, parse_terms, set_term_states
-from haltere.observation.values import checked_values
+from haltere.observation.values import checked_statistics, checked_values
 
 Observation = Any
 """An array, or with `concatenate=False` a dict of them."""
@@ -70,6 +70,7 @@ class ObservationManager(Manager):
         self._all_due = self._any_due = True
         self._pipelines: list[Pipeline] = []
         self._slots: list[tuple[Term, Array]] = []
+        self._shared: dict[Term, Term] = {}
         self._deployed: list[History] = []
 
     @property
@@ -97,9 +98,16 @@ class ObservationManager(Manager):
 
     @property
     def statistics(self) -> dict[str, dict[str, Any]]:
-        """`count`, `mean` and `std` for each term with `"normalize": True`."""
+        """`count`, `mean` and `std` for each term with `"normalize": True`. It may be set."""
         self.build()
         return {k: v for pipeline in self._pipelines for k, v in pipeline.statistics().items()}
+
+    @statistics.setter
+    def statistics(self, statistics: Mapping[str, Mapping[str, Any]]) -> None:
+        shapes = {name: own["mean"].shape for name, own in self.statistics.items()}
+        checked = checked_statistics(shapes, statistics)
+        for pipeline in self._pipelines:
+            pipeline.set_statistics(checked)
 
     def build(self) -> None:
         """Call each term once to find the space, and make the buffers. Harmless to repeat."""
@@ -125,11 +133,13 @@ class ObservationManager(Manager):
         slots = [slot for pipeline in pipelines for slot in pipeline.slots]
         self._slots = list(zip(terms, slots, strict=True))
         self._pipelines = pipelines
+        self._find_shared()
         for term in terms:  # so that being probed leaves no trace
             term.reset(np.arange(self._host.num_envs))
 
     def step(self) -> None:
         """The environments have stepped: a frame is due in each."""
+        self._host.readings.clear()
         self._due.fill(True)
         self._all_due = self._any_due = True
 
@@ -143,6 +153,7 @@ class ObservationManager(Manager):
             history.count[rows] = 0
         for term in self.terms.values():
             term.reset(rows)
+        self._host.readings.clear()
         self._due[rows] = True
         self._any_due = True
 
@@ -150,7 +161,7 @@ class ObservationManager(Manager):
         """These environments have gone wrong in this step: keep their previous observation."""
         for pipeline in self._pipelines:
             if not self._any_due:
-                pipeline.history.take_back(envs_idx)
+                pipeline.take_back(envs_idx, self.random.keys, self._training)
             self._due[envs_idx] &= pipeline.history.count[envs_idx] == 0
         self._all_due = False
 
@@ -170,11 +181,10 @@ class ObservationManager(Manager):
             return self._shaped([pipeline.read(pipeline.history) for pipeline in self._pipelines])
 
         if self._all_due:
-            for term, slot in self._slots:
-                term.read_into(slot)
+            self._read()
         else:
             self._read_sparing_the_rest()
-        training = getattr(self.env, "training", True)
+        training = self._training
         outputs = []
         faults: dict[int, str] = {}
         for pipeline in self._pipelines:
@@ -205,6 +215,7 @@ class ObservationManager(Manager):
 
     def set_state(self, state: State) -> None:
         self.build()
+        self._host.readings.clear()
         set_term_states(self.terms, state["terms"])
         for pipeline, saved in zip(self._pipelines, state["pipelines"], strict=True):
             pipeline.set_state(saved)
@@ -215,6 +226,10 @@ class ObservationManager(Manager):
         self._all_due, self._any_due = bool(self._due.all()), bool(self._due.any())
         if self._host is not self.env:
             self.random.set_state(state["random"])
+
+    @property
+    def _training(self) -> bool:
+        return getattr(self.env, "training", True)
 
     def _pipeline(self, name: str, terms: list[Term], dtype: Any) -> Pipeline:
         noise = self._noise if np.dtype(dtype).kind == "f" else (0.0, 0.0)
@@ -235,6 +250,7 @@ class ObservationManager(Manager):
     def _tick(self, values: Mapping[str, Any]) -> list[Array]:
         for (_, slot), value in zip(self._slots, checked_values(self._slots, values), strict=True):
             slot[...] = value
+        self._host.readings.clear()
         self._deployed = self._deployed or self._new_histories()
         everyone = np.ones_like(self._due)
         outputs = []
@@ -246,6 +262,28 @@ class ObservationManager(Manager):
             outputs.append(out)
         return outputs
 
+    def _find_shared(self) -> None:
+        """Pair each term with the first that is the same, here or in a group built earlier."""
+        groups = [group for group in groups_of(self._host).values() if group._pipelines]
+        known = [(group, term) for group in groups if group is not self for term, _ in group._slots]
+        for term in self.terms.values():
+            if found := next(((g, other) for g, other in known if term.same_as(other)), None):
+                group, first = found
+                self._shared[term] = group._shared[first] = first
+            known.append((self, term))
+
+    def _read(self) -> None:
+        """Call the terms. A shared one runs once a frame, or its state would move twice."""
+        shared, readings = self._shared, self._host.readings
+        for term, slot in self._slots:
+            if not shared or (first := shared.get(term)) is None or not term.same_as(first):
+                term.read_into(slot)
+            elif first in readings:
+                slot[...] = readings[first]
+            else:
+                term.read_into(slot)
+                readings[first] = slot
+
     def _read_sparing_the_rest(self) -> None:
         """Call the terms for the sake of some environments, and undo their effect on the others.
 
@@ -253,8 +291,7 @@ class ObservationManager(Manager):
         extra call after a partial reset would otherwise move every environment on.
         """
         before = {key: array.copy() for key, array in self._live_state().items()}
-        for term, slot in self._slots:
-            term.read_into(slot)
+        self._read()
         due = np.flatnonzero(self._due)
         for key, array in self._live_state().items():
             if (saved := before.get(key)) is not None and saved.shape == array.shape:

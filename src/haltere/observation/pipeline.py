@@ -31,11 +31,6 @@ class History:
         self.pushed = np.zeros(num_envs, np.bool_)
         """Whether the last `advance` stored a frame."""
 
-    def take_back(self, envs_idx: Array) -> None:
-        """Drop the frame that the last `advance` stored, unless it is the episode's first."""
-        self.count[envs_idx] -= self.pushed[envs_idx] & (self.count[envs_idx] > 1)
-        self.pushed[envs_idx] = False
-
     def get_state(self) -> State:
         return {"ring": self.ring.copy(), "count": self.count.copy()}
 
@@ -73,6 +68,7 @@ class Pipeline:
         self._table = np.concatenate([_table(term) for term in terms], axis=1)
         self._running = np.flatnonzero(np.repeat([t.running for t in terms], np.diff(self._starts)))
         self._moments = np.zeros((3, len(self._running)))  # count, mean, sum of squared errors
+        self._earlier_moments = self._moments.copy()
         self._noisy = any(term.noise != (0, 0) for term in terms)
         # A number for each column of each group, so that none shares its noise with another.
         seed = np.random.SeedSequence(list(name.encode()))
@@ -95,6 +91,8 @@ class Pipeline:
                 self._raw.reshape(len(due), -1), due, history.ring, history.count, history.pushed
             )
             return self.read(history), False
+        if len(self._running):
+            self._earlier_moments[...] = self._moments
         out = np.empty((len(due), self.width), self.dtype)
         faults = kernels.advance(
             self._raw, self._starts, self._table, self._running, self._moments,
@@ -103,6 +101,15 @@ class Pipeline:
             self._segments, self._repeat_first, out,
         )  # fmt: skip
         return out, faults > 0
+
+    def take_back(self, envs_idx: Array, keys: Array, training: bool) -> None:
+        """Redo the last `advance` without these rows, except those whose first frame it was."""
+        history = self.history
+        due = history.pushed.copy()
+        history.count -= due
+        due[envs_idx] &= history.count[envs_idx] == 0
+        self._moments[...] = self._earlier_moments
+        self.advance(history, due, keys, training)
 
     def read(self, history: History) -> Array:
         """The observations as they stand, in a new array."""
@@ -141,15 +148,28 @@ class Pipeline:
     def statistics(self) -> dict[str, dict[str, Any]]:
         """`count`, `mean` and `std` of each term that has running statistics."""
         found = {}
-        for start, term in zip(self._starts, self.terms, strict=False):
-            if term.running:
-                mean, gain = self._table[[kernels.MEAN, kernels.GAIN], start : start + term.width]
-                found[term.name] = {
-                    "count": int(self._moments[0, 0]),
-                    "mean": mean.reshape(term.shape),
-                    "std": 1 / gain.reshape(term.shape),
-                }
+        for term, at in self._running_terms():
+            mean, gain = self._table[[kernels.MEAN, kernels.GAIN]][:, self._running[at]]
+            found[term.name] = {
+                "count": int(self._moments[0, at.start]),
+                "mean": mean.reshape(term.shape),
+                "std": 1 / gain.reshape(term.shape),
+            }
         return found
+
+    def set_statistics(self, statistics: dict[str, tuple[int, Array, Array]]) -> None:
+        """Adopt each term's `(count, mean, std)`."""
+        for term, at in self._running_terms():
+            count, mean, std = statistics[term.name]
+            squares = count * np.maximum(std * std - kernels.VARIANCE_FLOOR, 0)
+            self._moments[:, at] = np.broadcast_arrays(count, mean.ravel(), squares.ravel())
+            kernels.adopt(self._moments, self._running, self._table)
+
+    def _running_terms(self) -> list[tuple[Stages, slice]]:
+        """Each term that has running statistics, and its columns of the moments."""
+        terms = [term for term in self.terms if term.running]
+        stops = np.cumsum([term.width for term in terms]).tolist()
+        return [(t, slice(stop - t.width, stop)) for t, stop in zip(terms, stops, strict=True)]
 
     def get_state(self) -> State:
         return {"history": self.history.get_state(), "moments": self._moments.copy()}

@@ -1,15 +1,15 @@
 """A term: a function over batched arrays, with its parameters and its description."""
 
-import copy
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 
-from haltere._checks import Array, State, numeric, to_numpy
+from haltere._checks import Array, State, numeric
 from haltere._names import require_known, unknown
+from haltere.observation import term_state
+from haltere.observation.host import Manager
 
 F = TypeVar("F", bound=Callable[..., Any])
 Config = Mapping[str, Mapping[str, Any]]
@@ -66,6 +66,8 @@ class Term:
         if inspect.isclass(self.fn):
             make: Any = self.fn
             wanted = _parameters(make)
+            for item in wanted.items():
+                self._require_object(*item)
             self.fn = make(**_those_named(make, {"env": env, **self.params}))
             takes = _parameters(self.fn)
             self.params = {k: v for k, v in self.params.items() if k in takes or k not in wanted}
@@ -81,11 +83,20 @@ class Term:
                 if key not in named:
                     raise ValueError(f"{self.title} must take a parameter named {key!r}")
         for key, parameter in named.items():
+            self._require_object(key, parameter)
             if parameter.default is parameter.empty and key not in ("env", *self.params, *supplied):
                 raise ValueError(
                     f'{self.title} needs {key!r} in its "params" '
                     "(the environment is passed only to a parameter named 'env')"
                 )
+
+    def _require_object(self, key: str, parameter: inspect.Parameter) -> None:
+        """Some parameters take names, so it is easy to pass one where a manager is wanted."""
+        kind, given = parameter.annotation, self.params.get(key)
+        if inspect.isclass(kind) and issubclass(kind, Manager) and isinstance(given, str | list):
+            raise ValueError(
+                f"{self.title}: {key!r} must be the {kind.__name__} itself, not {given!r}"
+            )
 
     def __call__(self, **supplied: Any) -> Any:
         try:
@@ -119,9 +130,20 @@ class Term:
             raise ValueError(f"{self.title} changed dtype from {self.dtype} to {value.dtype}")
         slot[...] = value
 
+    @property
+    def has_state(self) -> bool:
+        return hasattr(self.fn, "reset")
+
     def reset(self, envs_idx: Array) -> None:
-        if hasattr(self.fn, "reset"):
-            self.fn.reset(envs_idx)
+        if self.has_state:
+            self.fn.reset(envs_idx)  # type: ignore[attr-defined]
+
+    def same_as(self, other: "Term") -> bool:
+        """Whether both call one function with equal parameters."""
+        try:
+            return bool(self.fn == other.fn and self.params == other.params)
+        except (RuntimeError, ValueError):  # two different arrays or tensors
+            return False
 
     @property
     def doc(self) -> str:
@@ -149,30 +171,23 @@ class Term:
         return {p.name: p.default for p in takes if p.default is not p.empty} | self.params
 
     def arrays(self) -> dict[str, Array]:
-        """The state of a term object: its attributes that hold one row for each environment."""
-        if not hasattr(self.fn, "reset"):
-            return {}
-        arrays = {
-            name: to_numpy(value)
-            for name, value in getattr(self.fn, "__dict__", {}).items()
-            if hasattr(value, "__dlpack__") and value.shape[:1] == (self._env.num_envs,)
-        }
-        return {name: array for name, array in arrays.items() if array.flags.writeable}
+        """The state of a term object: the arrays in it that hold a row for each environment."""
+        return term_state.arrays(self.fn, self._env.num_envs) if self.has_state else {}
 
     def get_state(self) -> State:
-        return {
-            "params": {k: copy.deepcopy(v) for k, v in self.params.items() if is_numbers(v)},
-            "arrays": {name: array.copy() for name, array in self.arrays().items()},
-        }
+        arrays = {name: array.copy() for name, array in self.arrays().items()}
+        return {"params": term_state.get_params(self.params), "arrays": arrays}
 
     def set_state(self, state: State) -> None:
-        self.params.update(copy.deepcopy(state["params"]))
+        term_state.set_params(self.params, state["params"])
         live = self.arrays()
         for name, saved in state["arrays"].items():
             if name in live and live[name].shape == saved.shape:
                 live[name][...] = saved
-            else:
+            elif name.isidentifier():
                 setattr(self.fn, name, saved.copy())
+            else:
+                raise ValueError(f"{self.title} has no array {name} of shape {saved.shape}")
 
 
 T = TypeVar("T", bound=Term)
@@ -209,12 +224,3 @@ def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]
 
 def _those_named(function: Callable[..., Any], values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: values[name] for name in _parameters(function) if name in values}
-
-
-def is_numbers(value: Any) -> bool:
-    """Whether a parameter is data that a curriculum may have changed, rather than an object."""
-    if isinstance(value, dict):
-        return all(map(is_numbers, value.values()))
-    return (
-        all(map(is_numbers, value)) if isinstance(value, list | tuple) else isinstance(value, Real)
-    )

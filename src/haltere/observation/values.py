@@ -1,11 +1,11 @@
-"""Raw readings that a robot passes in place of the terms' own values."""
+"""What users pass in place of a manager's own: a robot's raw readings, or statistics."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from haltere._checks import Array, numeric
+from haltere._checks import Array, integer, numeric
 from haltere.observation.term import Term
 
 
@@ -43,3 +43,19 @@ def _checked(what: str, given: Any, slot: Array) -> Array:
     if slot.dtype.kind != "f" and (value.astype(slot.dtype) != value).any():
         raise ValueError(f"{what} does not fit the term's dtype, {slot.dtype}")
     return value.reshape(-1, *shape)
+
+
+def checked_statistics(
+    shapes: Mapping[str, tuple[int, ...]], given: Mapping[str, Mapping[str, Any]]
+) -> dict[str, tuple[int, Array, Array]]:
+    """`(count, mean, std)` for each of the terms in `shapes`."""
+    if given.keys() != shapes.keys():
+        raise ValueError(f"statistics are needed for {list(shapes)}, but are for {list(given)}")
+    checked = {}
+    for name, shape in shapes.items():
+        what, entry = f"statistics[{name!r}]", given[name]
+        mean, std = (numeric(f"{what}[{key!r}]", entry.get(key)) for key in ("mean", "std"))
+        if not mean.shape == std.shape == shape or not np.isfinite([mean, std]).all():
+            raise ValueError(f"{what} needs a finite mean and std of shape {shape}")
+        checked[name] = integer(f"{what}['count']", entry.get("count"), 0, 2**53), mean, std
+    return checked

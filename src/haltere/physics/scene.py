@@ -1,6 +1,7 @@
 """A model before it is compiled, and the additions that a bare robot file needs."""
 
 import copy
+import itertools
 import os
 from typing import Any, TypeAlias
 
@@ -115,6 +116,34 @@ class Scene:
         for key, qpos, qvel in zip(spec.keys, model.key_qpos, model.key_qvel, strict=True):
             key.qpos = np.insert(qpos, qpos_at, [*root.pos, *root.quat])
             key.qvel = np.insert(qvel, qvel_at, np.zeros(6))
+
+    def disable_self_collision(self, body: str) -> None:
+        """Let the parts of the robot that `body` belongs to pass through one another."""
+        model = self._compiled()
+        every = names_in(model, "body")
+        solid = np.unique(model.geom_bodyid[(model.geom_contype | model.geom_conaffinity) != 0])
+        parts = solid[model.body_rootid[solid] == model.body_rootid[every.index(body)]].tolist()
+        spec = self._editable("have collisions excluded")
+        for part in parts:
+            self._element("body", part).name = every[part]
+        present = {frozenset((e.bodyname1, e.bodyname2)) for e in spec.excludes}
+        for one, other in itertools.combinations([every[part] for part in parts], 2):
+            if frozenset((one, other)) not in present:
+                spec.add_exclude(bodyname1=one, bodyname2=other)
+
+    def repair_inertia(self, least_mass: float = 1e-3, least_inertia: float = 1e-6) -> None:
+        """Make impossible inertias possible, and raise all to these bounds in kg and kg m²."""
+        compiler = self._editable("have its inertia repaired").compiler
+        compiler.balanceinertia = True
+        compiler.boundmass, compiler.boundinertia = least_mass, least_inertia
+
+    def integrate_servos_stably(self) -> None:
+        """Under MuJoCo's default integrator, a servo's damping makes light links unstable."""
+        if self._spec is None or self.option.integrator != mujoco.mjtIntegrator.mjINT_EULER:
+            return
+        named = mujoco.MjSpec.from_string('<mujoco><option integrator="Euler"/></mujoco>')
+        if not self._spec.authored.option & named.authored.option:
+            self.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
 
     def actuate(self, joints: list[str]) -> None:
         """Add an actuator to each of these joints that has none."""

@@ -53,7 +53,8 @@ class Simulations:
     current state, and forces the last physics step.
 
     Bringing poses up to date costs about half a physics step, so that starts only once some
-    pose has been read. It changes no result.
+    pose has been read. It changes no result. Likewise, forces other than sensors' and actuators'
+    are recorded only from their first read, which shows those of the current state.
     """
 
     def __init__(self, model: mujoco.MjModel, num_envs: int, num_threads: int | None) -> None:
@@ -75,10 +76,13 @@ class Simulations:
         self._episodic: set[str] = set()
         self._stale: set[int] = set()  # simulations whose constants lag a `set_param`
         self.start_qpos: Array = model.qpos0.copy()
-        """What `reset` sets `qpos` to; likewise `start_ctrl`."""
+        """What `reset` sets `qpos` to; likewise `start_ctrl` and `start_act`."""
+        self.start_act: Array = np.zeros(model.na)
         self.start_ctrl: Array = self.ctrl[0].copy()
         self._keyframe = -1
         self._sensordata = self._bind_force("sensordata")
+        self._is_force = np.repeat(model.sensor_needstage == _ACC, model.sensor_dim)
+        self._bind_force("actuator_force")
         self._qfrc_actuator = self._bind_force("qfrc_actuator")
         self.gravity: Array = np.tile(model.opt.gravity, (self.num_envs, 1))
         """Each simulation's gravity, to read. To change it, use `param("opt.gravity")`."""
@@ -138,10 +142,18 @@ class Simulations:
         self._call(self._batch.reset, ids, self._keyframe, _NONE)
         self.qpos[ids] = self.start_qpos
         self.ctrl[ids] = self.start_ctrl
+        self.act[ids] = self.start_act
         for name in self._episodic:
             self._params[name][ids] = self.nominal(name)
         if forward:
             self.forward(ids)
+        else:
+            self.update_poses(ids)
+
+    def update_poses(self, envs_idx: EnvIndices) -> None:
+        """Between `reset(forward=False)` and `forward`, make poses follow a write to the state."""
+        if self._stage != _NONE:
+            self._call(self._batch.forward, self._sorted(envs_idx), self._stage)
 
     def nominal(self, name: str) -> Array:
         """The model's own value of a field that `param` accepts."""
@@ -173,9 +185,11 @@ class Simulations:
 
     def get_state(self) -> State:
         """Copies of all that `set_state` needs to continue bit for bit."""
+        forces = {name: array.copy() for name, array in self._forces.items()}
+        forces["sensordata"][:, ~self._is_force] = 0  # these follow from the state
         return {
             "physics": self._batch.state.copy(),
-            "forces": {name: array.copy() for name, array in self._forces.items()},
+            "forces": forces,
             "params": {name: array.copy() for name, array in self._params.items()},
             "episodic": sorted(self._episodic),
         }
@@ -193,13 +207,16 @@ class Simulations:
         self._call(self._batch.forward)
         self._batch.warning[...] = 0
         self._batch.state[...] = state["physics"]
+        poses = self._sensordata[:, ~self._is_force]
         for name, saved in state["forces"].items():
             restore(name, self._forces[name], saved)
+        self._forces["sensordata"][:, ~self._is_force] = poses
 
     def _start_from_keyframe(self, key: int) -> None:
         self._keyframe = key
         self.start_qpos[:] = self.model.key_qpos[key]
         self.start_ctrl[:] = self.model.key_ctrl[key]
+        self.start_act[:] = self.model.key_act[key]
 
     def _bind_force(self, name: str) -> Array:
         """Bind a force output, and keep a writable view through which to restore it."""
@@ -219,9 +236,8 @@ class Simulations:
         kept = [self._batch.state, self._batch.warning, *self._forces.values()]
         saved = [array.copy() for array in kept]
         self._call(self._batch.forward)
-        is_force = np.repeat(self.model.sensor_needstage == _ACC, self.model.sensor_dim)
         for array, old in zip(kept, saved, strict=True):
-            np.copyto(array, old, where=is_force if array is self._forces["sensordata"] else True)
+            np.copyto(array, old, where=array is not self._forces["sensordata"] or self._is_force)
 
     def _set_const(self, ids: Array) -> Faults:
         self._stale.difference_update(ids.tolist())

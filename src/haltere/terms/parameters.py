@@ -1,4 +1,4 @@
-"""Events that randomise the model. Each draw starts from the model's values, so none drifts."""
+"""Events that randomise the model. Each episode starts from the model's values, so none drifts."""
 
 import warnings
 from collections.abc import Mapping
@@ -16,8 +16,29 @@ from haltere.physics.scene import Scene, names_in
 _UNCHANGED = (1.0, 1.0)
 
 
+class _Change:
+    """An event that builds on the events before it, and never on its own earlier draws."""
+
+    def __init__(self, env: SimulatedHost) -> None:
+        self._env = env
+        self._found: dict[str, Array] = {}  # NaN until the first call of an episode
+
+    def reset(self, envs_idx: Array) -> None:
+        for values in self._found.values():
+            values[envs_idx] = np.nan
+
+    def _start(self, field: str, envs_idx: Array, *index: Any) -> Array:
+        """`param(field)[envs_idx][:, *index]` as this event first found it in the episode."""
+        now = self._env.world.param(field)[(envs_idx[:, None], *index)]
+        if field not in self._found:
+            self._found[field] = np.full((self._env.num_envs, *now.shape[1:]), np.nan)
+        found = self._found[field][envs_idx]
+        self._found[field][envs_idx] = found = np.where(np.isnan(found), now, found)
+        return found
+
+
 class randomize_friction:
-    """Give the geoms of some bodies one sliding friction, drawn from a range."""
+    """Give the geoms of some bodies, and their contact pairs, one drawn sliding friction."""
 
     def __init__(self, env: SimulatedHost, bodies: Patterns, range: tuple[float, float]) -> None:
         self._env = env
@@ -26,35 +47,45 @@ class randomize_friction:
         if not chosen.any():
             raise ValueError(f"{bodies!r} has no geom whose friction could be randomised")
         self._geoms = np.flatnonzero(chosen)
+        self._pairs = np.flatnonzero(chosen[model.pair_geom1] | chosen[model.pair_geom2])
         _warn_if_overruled(model, self._geoms, _at_least_zero("range", range)[0])
 
     def __call__(self, envs_idx: Array, range: tuple[float, float]) -> None:
+        world = self._env.world
         friction = self._env.random.uniform(*_at_least_zero("range", range), 1, envs_idx=envs_idx)
-        self._env.world.set_param("geom_friction", envs_idx, (self._geoms, 0), friction)
+        world.set_param("geom_friction", envs_idx, (self._geoms, 0), friction)
+        if len(self._pairs):
+            world.set_param("pair_friction", envs_idx, (self._pairs, slice(2)), friction[..., None])
 
 
-def randomize_mass(
-    env: SimulatedHost,
-    envs_idx: Array,
-    bodies: Patterns,
-    scale: tuple[float, float] = _UNCHANGED,
-    add: Range = 0.0,
-) -> None:
+class randomize_mass(_Change):
     """Scale each body's mass, then add to it (kg). Its inertia changes in proportion."""
-    world = env.world
-    ids = world.ids("body", bodies)
-    mass, scale, add = world.model.body_mass[ids], _at_least_zero("scale", scale), span("add", add)
-    if len(weightless := np.flatnonzero((mass > 0) & (mass * scale[0] + add[0] <= 0))):
-        name = world.names("body", bodies)[weightless[0]]
-        raise ValueError(f"{name!r} weighs {mass[weightless[0]]:g} kg, and could be left with none")
-    ratio = env.random.uniform(*scale, len(ids), envs_idx=envs_idx)
-    added = env.random.uniform(*add, len(ids), envs_idx=envs_idx)
-    ratio += added / np.where(mass > 0, mass, np.inf)  # a massless frame stays so
-    world.set_param("body_mass", envs_idx, ids, mass * ratio)
-    world.set_param("body_inertia", envs_idx, ids, world.model.body_inertia[ids] * ratio[..., None])
+
+    def __init__(self, env: SimulatedHost, bodies: Patterns) -> None:
+        super().__init__(env)
+        self._ids, self._names = env.world.ids("body", bodies), env.world.names("body", bodies)
+
+    def __call__(
+        self, envs_idx: Array, scale: tuple[float, float] = _UNCHANGED, add: Range = 0.0
+    ) -> None:
+        env, ids = self._env, self._ids
+        scale, add = _at_least_zero("scale", scale), span("add", add)
+        mass, inertia = (
+            self._start(field, envs_idx, ids) for field in ("body_mass", "body_inertia")
+        )
+        if len(weightless := np.argwhere((mass > 0) & (mass * scale[0] + add[0] <= 0))):
+            row, body = weightless[0]
+            raise ValueError(
+                f"{self._names[body]!r} weighs {mass[row, body]:g} kg, and could be left with none"
+            )
+        ratio = env.random.uniform(*scale, len(ids), envs_idx=envs_idx)
+        added = env.random.uniform(*add, len(ids), envs_idx=envs_idx)
+        ratio += added / np.where(mass > 0, mass, np.inf)  # a massless frame stays so
+        env.world.set_param("body_mass", envs_idx, ids, mass * ratio)
+        env.world.set_param("body_inertia", envs_idx, ids, inertia * ratio[..., None])
 
 
-class randomize_com:
+class randomize_com(_Change):
     """Shift each body's centre of mass along its own axes (m)."""
 
     @staticmethod
@@ -63,43 +94,40 @@ class randomize_com:
             scene.allow_off_centre(params["bodies"])
 
     def __init__(self, env: SimulatedHost, bodies: Patterns) -> None:
-        self._env = env
+        super().__init__(env)
         self._ids = env.world.ids("body", bodies)
 
     def __call__(self, envs_idx: Array, x: Range = 0.0, y: Range = 0.0, z: Range = 0.0) -> None:
-        world = self._env.world
         low, high = np.array([span("x", x), span("y", y), span("z", z)]).T
         shift = self._env.random.uniform(low, high, (len(self._ids), 3), envs_idx=envs_idx)
-        world.set_param("body_ipos", envs_idx, self._ids, world.model.body_ipos[self._ids] + shift)
+        centres = self._start("body_ipos", envs_idx, self._ids) + shift
+        self._env.world.set_param("body_ipos", envs_idx, self._ids, centres)
 
 
-def randomize_gains(
-    env: SimulatedHost,
-    envs_idx: Array,
-    motors: JointActionManager,
-    kp: tuple[float, float] = _UNCHANGED,
-    kv: tuple[float, float] = _UNCHANGED,
-    strength: tuple[float, float] = _UNCHANGED,
-) -> None:
+class randomize_gains(_Change):
     """Scale each motor's kp and kv, and by strength all the force that it makes below its limit."""
-    world, ids = env.world, motors.actuator_ids
-    ranges = (
-        _at_least_zero("kp", kp),
-        _at_least_zero("kv", kv),
-        _at_least_zero("strength", strength),
-    )
-    low, high = np.array(ranges).T
-    drawn = env.random.uniform(low, high, (len(ids), 3), envs_idx=envs_idx)
-    drawn[..., :2] *= drawn[..., 2:]
-    # The gain on the target must stay equal to the one on the feedback, or the servo would settle
-    # away from its target.
-    gain = (
-        world.model.actuator_gainprm[ids, 0]
-        * drawn[..., ("kp", "kv", None).index(motors.target_gain)]
-    )
-    world.set_param("actuator_gainprm", envs_idx, (ids, 0), gain)
-    feedback = world.model.actuator_biasprm[ids, 1:3] * drawn[..., :2]
-    world.set_param("actuator_biasprm", envs_idx, (ids, slice(1, 3)), feedback)
+
+    def __call__(
+        self,
+        envs_idx: Array,
+        motors: JointActionManager,
+        kp: tuple[float, float] = _UNCHANGED,
+        kv: tuple[float, float] = _UNCHANGED,
+        strength: tuple[float, float] = _UNCHANGED,
+    ) -> None:
+        ids, ranges = motors.actuator_ids, {"kp": kp, "kv": kv, "strength": strength}
+        low, high = np.array([_at_least_zero(*item) for item in ranges.items()]).T
+        drawn = self._env.random.uniform(low, high, (len(ids), 3), envs_idx=envs_idx)
+        drawn[..., :2] *= drawn[..., 2:]
+        # The gain on the target must stay equal to the one on the feedback, or the servo would
+        # settle away from its target.
+        on_target = drawn[..., ("kp", "kv", None).index(motors.target_gain)]
+        for field, index, factors in (
+            ("actuator_gainprm", (ids, 0), on_target),
+            ("actuator_biasprm", (ids, slice(1, 3)), drawn[..., :2]),
+        ):
+            scaled = self._start(field, envs_idx, *index) * factors
+            self._env.world.set_param(field, envs_idx, index, scaled)
 
 
 def _at_least_zero(what: str, value: tuple[float, float]) -> tuple[float, float]:
