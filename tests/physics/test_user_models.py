@@ -136,9 +136,11 @@ def test_overlaps_in_the_start_pose_give_a_warning_that_names_the_cure():
     folded = ROBOT.replace('"upper" pos="0 0 0.3"', '"upper" pos="0 0 0.1"')
     with pytest.warns(UserWarning, match="'base' and 'lower' overlap .* self_collision=False"):
         started(xml=folded)
-    env = started(lambda env: Entity(env, "base", self_collision=False), folded)
+    env = started(
+        lambda e: [Entity(e, "base", self_collision=False), ContactManager(e, ".*")], folded
+    )
     idle(env, 20)
-    assert abs(env.world.joint_vel()).max() < 1e-3
+    assert env.managers[1].in_contact[0].tolist() == [True, True, False, False, False]
 
 
 def test_impossible_inertia_names_its_cure(folder):

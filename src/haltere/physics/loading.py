@@ -9,6 +9,7 @@ import mujoco
 _PACKAGE = "package://"
 _HINTS = {
     "inertia": "mend the file, or begin config() with self.scene.repair_inertia()",
+    "could not find decoder": "a model's name must end in .xml or .urdf, in lower case",
     "no decoder found": "convert the collision meshes to STL or OBJ",
 }
 
