@@ -147,7 +147,9 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
             if envs_idx.dtype != np.bool_:
                 raise ValueError(f"reset_mask must hold booleans, not {envs_idx.dtype}")
         rows = np.unique(env_indices(envs_idx, self.num_envs))
-        self.random.seed(seed, rows)
+        if len(seeded := self.random.seed(seed, rows)):
+            for manager in self.managers:
+                manager.reseed(seeded)
         if isinstance(seed, int | np.integer):
             VectorEnv.reset(self, seed=int(seed))
         self._restart(rows)
@@ -192,8 +194,12 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         # A fault in an episode's first frame waits for the step that it truncates.
         if self._faults and (causes := {i: c for i, c in self._faults.items() if ended[i]}):
             info["fault"], info["_fault"] = infos.objects(causes, self.num_envs)
-        if mode is AutoresetMode.SAME_STEP and ended.any():
-            observations, info = self._restart_ended(observations, info)
+        if ended.any():
+            sound = [i for i in np.flatnonzero(ended).tolist() if i not in self._faults]
+            for manager in self.managers if sound else ():
+                manager.finish(np.array(sound))
+            if mode is AutoresetMode.SAME_STEP:
+                observations, info = self._restart_ended(observations, info)
         return observations["policy"], rewards, terminated, truncated, info
 
     def single(self) -> SingleEnv:

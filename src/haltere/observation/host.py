@@ -20,6 +20,12 @@ class Manager:
     def step(self) -> None:
         """One step has passed."""
 
+    def finish(self, envs_idx: Array) -> None:
+        """These environments' episodes have ended in this step, without a fault."""
+
+    def reseed(self, envs_idx: Array) -> None:
+        """These environments have been given a seed: forget what outlasts an episode."""
+
     def prepare(self, envs_idx: Array) -> None:
         """These environments are about to get their start states."""
 

@@ -35,10 +35,10 @@ class RandomStreams:
         """How many numbers each has drawn in this episode."""
         self.seed(secrets.randbits(63))
 
-    def seed(self, seed: Seed, envs_idx: EnvIndices = None) -> None:
-        """Give environment `i` the seed `seed + i`, or `seed[i]`; `None` keeps what it has."""
+    def seed(self, seed: Seed, envs_idx: EnvIndices = None) -> Array:
+        """Give environment `i` the seed `seed + i`, or `seed[i]`, and return those that got one."""
         if seed is None:
-            return
+            return self._all[:0]
         count = len(self._all)
         if isinstance(seed, Sequence | np.ndarray):
             if len(seed) != count:
@@ -52,6 +52,7 @@ class RandomStreams:
         self._episodes[rows] = 0
         self.start_episode(np.array(rows, np.intp))
         self._episodes[rows] = 0  # the reset that follows starts the first episode
+        return np.array(rows, np.intp)
 
     def start_episode(self, envs_idx: Array) -> None:
         """Move these environments to the stream of their next episode."""
