@@ -10,13 +10,14 @@ import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from layered import LAYERED
 from support import assert_identical, plain_mujoco
 
-from haltere.env.info import row_of
+from haltere.env.info import mapped, row_of
 from haltere.env.registry import registered
 from haltere.observation.manager import groups_of
 
-pytestmark = pytest.mark.parametrize("task", registered())
+pytestmark = pytest.mark.parametrize("task", [*registered(), LAYERED])
 
 SIZE, LIMIT = 5, 6  # short episodes, so that every test crosses several ends
 few = settings(max_examples=4)
@@ -66,7 +67,7 @@ def _empty(value):
 
 def raw_terms(env):
     return {
-        (name, term.name): np.array(term())
+        (name, term.name): group.sampler.value(term)
         for name, group in groups_of(env).items()
         for term in group.terms.values()
     }
@@ -114,7 +115,8 @@ def test_2_an_observation_is_that_of_the_recomputed_state(task, seed, steps):
 
 
 def flat(observation):
-    parts = observation.values() if isinstance(observation, dict) else [observation]
+    parts = []
+    mapped(parts.append, observation)
     return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
 
 
@@ -166,9 +168,7 @@ def test_4_reading_changes_nothing_and_results_are_never_overwritten(task, seed,
     for action in actions:
         first = every_group(env)
         assert_identical(every_group(env), first)
-        for array in first.values():
-            for part in array.values() if isinstance(array, dict) else [array]:
-                part.fill(7)
+        mapped(lambda array: array.fill(7), first)
         env.get_state()
         env.world.body_lin_vel(".*")
         results += play(env, [action])
@@ -189,7 +189,8 @@ def test_5_every_observation_lies_in_its_space(task, seed, mode, size, training)
         assert np.isfinite(flat(observations)).all()
         for name, group in groups_of(env).items():
             shown = info["observations"][name] if "observations" in info else observations
-            assert all(row_of(shown, row) in group.observation_space for row in range(SIZE))
+            space = env.single_observation_space if name == "policy" else group.observation_space
+            assert all(row_of(shown, row) in space for row in range(SIZE))
 
 
 @functools.cache
@@ -223,7 +224,7 @@ def test_7_a_diverged_environment_is_truncated_and_the_rest_go_on(task, seed, ro
     first, *actions = some_actions(env, seed)
     for each in env, twin:
         each.reset(seed=seed)
-        each.step(first)
+        before = each.step(first)[0]
     last_good = row_of(every_group(env), row)
     getattr(env.world, field)[row, -1] = value
     broken = env.step(actions[0])
@@ -231,6 +232,7 @@ def test_7_a_diverged_environment_is_truncated_and_the_rest_go_on(task, seed, ro
     _, reward, terminated, truncated, info = of_row(broken, row)
     assert (reward, terminated, truncated) == (0, False, True)
     assert "diverged" in info["fault"]
+    assert_identical(row_of(broken[0], row), row_of(before, row))
     assert_identical(row_of(every_group(env), row), last_good)
     later, calm = [broken, *play(env, actions[1:])], play(twin, actions)
     assert not any("fault" in result[4] for result in later[1:])
@@ -244,7 +246,7 @@ def test_7_a_term_that_is_not_finite_is_named_and_ends_only_that_episode(task, s
     env = batch(task, twin=4)
     kinds = [manager.terms for manager in env.managers if hasattr(manager, "terms")]
     candidates = [t for terms in kinds for t in terms.values() if t.shape and t.dtype.kind == "f"]
-    term = data.draw(st.sampled_from(candidates))
+    term = data.draw(st.sampled_from([t for t in candidates if "sensor" not in t.options]))
     env.reset(seed=seed)
     last_good, sound = row_of(every_group(env), row), term.fn
 

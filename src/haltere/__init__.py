@@ -3,16 +3,21 @@
 from haltere import robots, terms
 from haltere.env.actions import ActuatorActionManager
 from haltere.env.batch import BatchEnv
+from haltere.env.blocks import ControllerBlock, ObserverBlock
 from haltere.env.commands import CommandManager, VelocityCommandManager
 from haltere.env.contacts import ContactManager
+from haltere.env.controllers import MotorSafetyLimit, PDController
 from haltere.env.entity import Entity
 from haltere.env.events import EventManager
 from haltere.env.joints import PositionActionManager, TorqueActionManager, VelocityActionManager
+from haltere.env.mahony import MahonyFilter
 from haltere.env.managed import ManagedEnvironment
 from haltere.env.manual import ManualEnv
 from haltere.env.rewards import RewardManager
+from haltere.env.stack import StackObservation
 from haltere.env.terminations import TerminationManager
 from haltere.observation.manager import ObservationManager
+from haltere.observation.sensor import Sensor
 from haltere.physics.world import World
 
 __all__ = [
@@ -20,13 +25,20 @@ __all__ = [
     "BatchEnv",
     "CommandManager",
     "ContactManager",
+    "ControllerBlock",
     "Entity",
     "EventManager",
+    "MahonyFilter",
     "ManagedEnvironment",
     "ManualEnv",
+    "MotorSafetyLimit",
     "ObservationManager",
+    "ObserverBlock",
+    "PDController",
     "PositionActionManager",
     "RewardManager",
+    "Sensor",
+    "StackObservation",
     "TerminationManager",
     "TorqueActionManager",
     "VelocityActionManager",

@@ -16,13 +16,13 @@ from rich.console import Console
 from rich.progress import track
 
 from haltere._checks import Array, number
+from haltere._timing import steps_to_cover
 from haltere.cli.figure import Recording
 from haltere.cli.files import replacing
 from haltere.cli.tables import Table, print_tables
 from haltere.cli.tasks import EnvArgument, find_task
 from haltere.env.batch import BatchEnv
 from haltere.env.info import Info
-from haltere.env.timing import steps_to_cover
 
 SUMMARY_FORMAT = 1
 MAX_SECONDS = 1e6

@@ -51,11 +51,7 @@ class ActionManager(ModelManager):
         delays = delay_step if isinstance(delay_step, list | tuple) else (delay_step, delay_step)
         low, high = pair("delay_step", [integer("delay_step", d, 0, MAX_DELAY) for d in delays])
         self.delay_step = int(low), int(high)
-        index = env.add_manager(self)
-        if high:
-            self._queue = env.buffer(f"haltere/actions/{index}/queue", (int(high) + 1, len(names)))
-            self._delay = env.buffer(f"haltere/actions/{index}/delay", dtype=np.int64)
-            self._rows = np.arange(env.num_envs)
+        self._index = env.add_manager(self)
 
     @property
     def units(self) -> list[str]:
@@ -63,7 +59,13 @@ class ActionManager(ModelManager):
         return [""] * self.num_actions
 
     def build(self) -> None:
-        world = self.env.world
+        env, world = self.env, self.env.world
+        if longest := self.delay_step[1]:
+            self._ticks = env.timing.step // env.timing.control
+            shape = longest * self._ticks + 1, self.num_actions
+            self._queue = env.buffer(f"haltere/actions/{self._index}/queue", shape)
+            self._delay = env.buffer(f"haltere/actions/{self._index}/delay", dtype=np.int64)
+            self._rows = np.arange(env.num_envs)
         self._ctrl = world.ctrl
         self._columns = world.model.actuator_ctrladr[self.actuator_ids].astype(np.intp)
         self._low, self._high = self.limits
@@ -75,13 +77,13 @@ class ActionManager(ModelManager):
                     raise ValueError(f"two action managers drive {self.names[shared[0]]!r}")
 
     def apply(self, actions: Array) -> None:
-        """Set the controls for the coming step."""
+        """Set the controls until the next control tick."""
         if self._largest < np.inf:
             actions = np.minimum(np.maximum(actions, -self._largest), self._largest)
         if self.delay_step[1]:
-            now, length = self.env.episode_length, self.delay_step[1] + 1
+            now, length = self.env.clock // self.env.timing.control, self._queue.shape[1]
             self._queue[self._rows, now % length] = actions
-            actions = self._queue[self._rows, (now - self._delay) % length]
+            actions = self._queue[self._rows, (now - self._delay * self._ticks) % length]
         targets = actions * self.scale + self.offset
         self._ctrl[:, self._columns] = np.minimum(np.maximum(targets, self._low), self._high)
 

@@ -44,17 +44,16 @@ class AgentHost(Host):
         self.buffer("haltere/actions", shape)
         self.buffer("haltere/last_actions", shape)
 
-    def _checked(self, actions: ArrayLike) -> Array:
+    def _checked(self, actions: ArrayLike, shape: tuple[int, ...]) -> Array:
         given = numeric("actions", actions)
-        if given.shape != self.actions.shape:
-            raise ValueError(f"actions have shape {given.shape}; expected {self.actions.shape}")
+        if given.shape != shape:
+            raise ValueError(f"actions have shape {given.shape}; expected {shape}")
         if not np.isfinite(given).all():
             row, *column = np.argwhere(~np.isfinite(given))[0].tolist()
             raise ValueError(f"action {column} of environment {row} is {given[row, *column]}")
         return given
 
-    def _begin_step(self, actions: Array) -> None:
+    def _begin_step(self) -> None:
         self.last_actions[...] = self.actions
-        self.actions[...] = actions
         self.episode_length += 1
         self.step_count += 1

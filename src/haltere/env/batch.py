@@ -1,7 +1,8 @@
 """`BatchEnv`: the step loop, with seeding, time limits, autoreset and faults."""
 
 import copy
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
@@ -12,20 +13,23 @@ from numpy.typing import ArrayLike
 
 from haltere._checks import Array, EnvIndices, State, env_indices, integer, number, numeric
 from haltere._names import require_known
+from haltere._timing import steps_to_cover
 from haltere.env import info as infos
 from haltere.env import rebuild
 from haltere.env.actions import ctrl_limits
 from haltere.env.info import Info
-from haltere.env.simulated import SimulatedHost
+from haltere.env.layers import Ground, Layers
+from haltere.env.simulated import STATE_FORMAT, SimulatedHost, load_or_restore
 from haltere.env.single import SingleEnv
-from haltere.env.timing import steps_to_cover
 from haltere.observation.manager import Observation, groups_of, require_policy
 from haltere.observation.random import Seed
 from haltere.physics.overlaps import warn_of_overlaps
 from haltere.physics.scene import ModelSource
 from haltere.physics.simulations import Faults
 
-STATE_FORMAT = 1
+if TYPE_CHECKING:
+    from haltere.env.blocks import Block
+
 _NO_LIMIT = 2**53
 
 
@@ -40,6 +44,8 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         model: The path of an MJCF or URDF file, an `MjSpec` or an `MjModel`. It is copied.
         num_envs: How many environments.
         dt: Simulated seconds in a step: a multiple of the physics timestep, by default one.
+        control_dt: Seconds between control ticks, which must divide `dt`; by default `dt`.
+        observe_dt: Likewise for observation ticks; by default `control_dt`.
         timestep: The physics timestep in seconds, in place of the model's.
         keyframe: The model's keyframe that episodes start from.
         max_episode_length_sec: When an episode is truncated; `None` for never.
@@ -58,6 +64,8 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         *,
         num_envs: int = 1,
         dt: float | None = None,
+        control_dt: float | None = None,
+        observe_dt: float | None = None,
         timestep: float | None = None,
         keyframe: str | None = None,
         max_episode_length_sec: float | None = 10.0,
@@ -67,7 +75,8 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
     ) -> None:
-        super().__init__(model, num_envs, dt, timestep, num_threads, keyframe)
+        ticks = control_dt, observe_dt
+        super().__init__(model, num_envs, dt, ticks, timestep, num_threads, keyframe)
         self.metadata = dict(self.metadata)
         self.autoreset_mode = autoreset_mode
         if render_mode is not None:
@@ -85,7 +94,9 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         self._ended = self.buffer("haltere/ended", dtype=np.bool_)
         self._everyone = np.ones(self.num_envs, np.bool_)
         self._faults: Faults = {}
-        self._built = self._started = False
+        self.blocks: list[Block] = []
+        """The blocks that were made in `config()`, innermost first."""
+        self.built = self._started = False
 
     @property
     def autoreset_mode(self) -> AutoresetMode:
@@ -98,8 +109,13 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
             require_known("autoreset_mode", [mode], [known.value for known in AutoresetMode])
         self.metadata["autoreset_mode"] = AutoresetMode(mode)
 
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        """What `step` takes, which a wrapping controller may have changed for this call."""
+        return self._active.action_shape
+
     def apply_actions(self, actions: Array) -> None:
-        """Hook: act on the world before physics advances. By default, actions are `ctrl`."""
+        """Hook: act on the world at each control tick. By default, actions are `ctrl`."""
         self.world.ctrl[...] = actions
 
     def compute_terminations(self) -> tuple[Array, Array]:
@@ -115,21 +131,31 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
 
     def build(self) -> None:
         """Compile the model, resolve every name and try every term. Harmless to repeat."""
-        if self._built:
+        if self.built:
             return
         self._configure()
         policy = require_policy(self)
         self._groups = groups_of(self)
         self._make_world()
-        self.single_action_space = self._action_space()
-        self._expect_actions(self.single_action_space.shape or ())
+        self._build_sources()
+        ground = self.ground = Ground(self, self._action_space())
+        layer: Any = ground
+        for block in self.blocks:
+            block.build_commands(layer)
+            layer = block
+        self.single_action_space = layer.single_action_space
+        self._expect_actions(layer.single_action_space.shape)
         self._build_managers()
+        ground.single_observation_space = policy.observation_space
+        for block in self.blocks:
+            block.build_observations()
+        self.layers = self._active = Layers(ground, self.blocks)
         self._restart(np.arange(self.num_envs))
         warn_of_overlaps(self.world)
-        self.single_observation_space = policy.observation_space
+        self.single_observation_space = layer.single_observation_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._built = True
+        self.built = True
 
     def reset(
         self,
@@ -152,26 +178,26 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
                 manager.reseed(seeded)
         if isinstance(seed, int | np.integer):
             VectorEnv.reset(self, seed=int(seed))
+        self.steps_left = 0  # in case a step was interrupted
         self._restart(rows)
         self._started = True
-        observations = self._observe()
+        observations = self._observe(rows)
         return observations["policy"], self._info(observations)
 
     def step(self, actions: ArrayLike) -> tuple[Observation, Array, Array, Array, Info]:
         """Advance every environment by `dt`. Bad actions raise before anything has changed."""
-        world, mode = self.world, self.metadata["autoreset_mode"]
+        mode = self.metadata["autoreset_mode"]
         if not self._started:
             raise ResetNeeded("call reset() before step()")
-        actions = self._checked(actions)
+        actions = self._checked(actions, self.action_shape)
         restarting = self._ended.nonzero()[0]
         if len(restarting) and mode is AutoresetMode.DISABLED:
             raise ResetNeeded(
                 f"autoreset is disabled: reset environments {restarting.tolist()}, which have ended"
             )
 
-        self._begin_step(actions)
-        self.apply_actions(self.actions)
-        self._report(world.step(self.physics_steps))
+        self._begin_step()
+        self._active.advance(actions)
         terminated, truncated = self.compute_terminations()
         terminated = np.array(terminated, np.bool_)
         truncated = truncated | (self.episode_length >= self.max_episode_length)
@@ -182,7 +208,7 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
             # They were stepped with the rest, which is simpler than leaving them out. Resetting
             # them only now discards that step, and lets each term be called once for all.
             self._restart(restarting)
-        observations = self._observe()
+        observations = self._observe(None)
 
         if self._faults:
             faulty = list(self._faults)
@@ -206,6 +232,16 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         """This batch of one as a plain `gymnasium.Env`."""
         return SingleEnv(self)
 
+    def under(self, layers: Layers, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Step or reset through a wrapper's `layers`, unless an outer wrapper's are in force."""
+        if self._active is not self.layers:
+            return call(*args, **kwargs)
+        self._active = layers
+        try:
+            return call(*args, **kwargs)
+        finally:
+            self._active = self.layers
+
     def report_fault(self, env_idx: int, cause: str) -> None:
         """Truncate this environment's episode, with `cause` in `info["fault"]`."""
         self._faults.setdefault(env_idx, cause)
@@ -215,6 +251,7 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         generator = self._np_random
         return self._get_host_state() | {
             "format_version": STATE_FORMAT,
+            "blocks": [block.get_block_state() for block in self.blocks],
             "started": self._started,
             "faults": sorted(self._faults.items()),
             "time_limit": [self.max_episode_steps, self.max_episode_random_scaling],
@@ -225,18 +262,7 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
 
     def set_state(self, state: State) -> None:
         """Continue bit for bit from a `get_state`. One that does not fit changes nothing."""
-        version = state.get("format_version") if isinstance(state, dict) else None
-        if version != STATE_FORMAT:
-            raise ValueError(
-                f"the state has format_version {version!r}; this Haltere reads {STATE_FORMAT}"
-            )
-        before = self.get_state()
-        try:
-            self._load(state)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            self._load(before)
-            cause = f"it has no {error}" if isinstance(error, KeyError) else error
-            raise ValueError(f"the state does not fit this environment: {cause}") from None
+        load_or_restore(state, self.get_state(), self._load)
 
     def close_extras(self, **kwargs: Any) -> None:
         self._world = None
@@ -249,6 +275,9 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
 
     def _action_space(self) -> spaces.Space[Any]:
         return spaces.Box(*ctrl_limits(self.world.model).T.astype(np.float32))
+
+    def _build_sources(self) -> None:
+        """Build the managers that blocks and terms read."""
 
     def _build_managers(self) -> None:
         for manager in self.managers:
@@ -274,6 +303,7 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         self._report(self.world.forward(rows))
         for manager in self.managers:
             manager.reset(rows)
+        self._active.restart(rows)
 
     def _restart_ended(
         self, final: dict[str, Observation], final_info: Info
@@ -281,7 +311,7 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         ended = self._ended.copy()
         rows = ended.nonzero()[0]
         self._restart(rows)
-        observations = self._observe()
+        observations = self._observe(rows)
         info = self._info(observations) | {
             k: final_info[k] for k in ("fault", "_fault") if k in final_info
         }
@@ -290,20 +320,25 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         info["final_info"], info["_final_info"] = infos.narrowed(final_info, ended), ended
         return observations, info
 
-    def _observe(self) -> dict[str, Observation]:
+    def _observe(self, restarted: Array | None) -> dict[str, Observation]:
         """Every group. An environment with a fault shows its last good observation in each."""
-        held = self._hold_faulty()
-        observations = {name: group.get_observations() for name, group in self._groups.items()}
-        if len(self._faults) == held:
-            return observations
-        self._hold_faulty()
-        return {name: group.get_observations() for name, group in self._groups.items()}
+        observations = self._read_groups()
+        if (layers := self._active).blocks:
+            known = len(self._faults)
+            layers.refresh(observations["policy"], restarted)
+            if len(self._faults) > known:
+                observations = self._read_groups()
+            observations["policy"] = layers.output(observations["policy"], list(self._faults))
+        return observations
 
-    def _hold_faulty(self) -> int:
-        if self._faults:
-            for group in self._groups.values():
-                group.hold(np.array(list(self._faults)))
-        return len(self._faults)
+    def _read_groups(self) -> dict[str, Observation]:
+        while True:
+            if known := len(self._faults):
+                for group in self._groups.values():
+                    group.hold(np.array(list(self._faults)))
+            observations = {name: group.get_observations() for name, group in self._groups.items()}
+            if len(self._faults) == known:
+                return observations
 
     def _info(self, observations: dict[str, Observation]) -> Info:
         info: Info = {}
@@ -326,6 +361,8 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
 
     def _load(self, state: State) -> None:
         self._set_host_state(state)
+        for block, saved in zip(self.blocks, state["blocks"], strict=True):
+            block.set_block_state(saved)
         self._started, self._faults = state["started"], dict(state["faults"])
         self.max_episode_steps, self.max_episode_random_scaling = state["time_limit"]
         if state["np_random"] is not None:

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from haltere._checks import Array, EnvIndices, State, env_indices, number, numeric, pair
 from haltere._names import require_known
+from haltere._timing import steps_to_cover
 from haltere.env.agent import AgentHost
 from haltere.env.entity import Entity
-from haltere.env.timing import steps_to_cover
 from haltere.observation.host import Manager
 from haltere.observation.term import described
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from haltere._checks import Array, pair
+from haltere._timing import steps_to_cover
 from haltere.env.simulated import SimulatedHost
 from haltere.env.term_managers import TermManager
-from haltere.env.timing import steps_to_cover
 from haltere.observation.term import Config, Term
 
 

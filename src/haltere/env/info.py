@@ -1,6 +1,6 @@
 """Gymnasium's layout of a batch's `info`: beside each key, `_key` marks who has it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,13 @@ def objects(values: Mapping[int, Any], num_envs: int) -> tuple[Array, Array]:
     for row, value in values.items():
         array[row], mask[row] = value, True
     return array, mask
+
+
+def mapped(function: Callable[..., Any], observation: Any, *others: Any) -> Any:
+    """`function` of each array of an observation, and of its counterparts in `others`."""
+    if not isinstance(observation, dict):
+        return function(observation, *others)
+    return {k: mapped(function, v, *(o[k] for o in others)) for k, v in observation.items()}
 
 
 def row_of(batched: Any, row: int) -> Any:

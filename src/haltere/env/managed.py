@@ -36,8 +36,6 @@ class ManagedEnvironment(BatchEnv):
         """Override this to make the task's managers and to add to `self.scene`."""
 
     def apply_actions(self, actions: Array) -> None:
-        for events in self._events:
-            events.run_due()
         if not self.action_managers:
             super().apply_actions(actions)
         for manager, columns in self._action_columns:
@@ -59,6 +57,11 @@ class ManagedEnvironment(BatchEnv):
         for events in self._events:
             events.run_reset(envs_idx)
 
+    def _begin_step(self) -> None:
+        super()._begin_step()
+        for events in self._events:
+            events.run_due()
+
     def _configure(self) -> None:
         self.config()
         self.managers.sort(key=lambda manager: _rank(type(manager)))
@@ -79,15 +82,15 @@ class ManagedEnvironment(BatchEnv):
         bounds = np.concatenate([manager.bounds for manager in self.action_managers], axis=1)
         return spaces.Box(*bounds.astype(np.float32))
 
-    def _build_managers(self) -> None:
-        first: list[Manager] = [
-            manager for manager in self.managers if isinstance(manager, _READ_BY_TERMS)
-        ]
-        for manager in first:
-            manager.build()
-        self.world.reset()  # to the start pose that those have set
+    def _build_sources(self) -> None:
         for manager in self.managers:
-            if manager not in first:
+            if isinstance(manager, _READ_BY_TERMS):
+                manager.build()
+        self.world.reset()  # to the start pose that those have set
+
+    def _build_managers(self) -> None:
+        for manager in self.managers:
+            if not isinstance(manager, _READ_BY_TERMS):
                 manager.build()
 
     def _settle(self, restarting: Array, ended: Array) -> Info:

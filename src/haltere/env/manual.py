@@ -47,7 +47,9 @@ class ManualEnv(AgentHost):
             self.build()
         if "haltere/actions" not in self.buffers:
             self._expect_actions(numeric("actions", actions).shape[1:])
-        self._begin_step(self._checked(actions))
+        actions = self._checked(actions, self.actions.shape)
+        self._begin_step()
+        self.actions[...] = actions
         for manager in self.managers:
             manager.step()
 

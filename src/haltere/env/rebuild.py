@@ -33,7 +33,7 @@ def construct(
 ) -> Any:
     """Make and build an environment, on `model` in place of the one that it would compile."""
     env = cls.__new__(cls)
-    env._arguments = _each(_snapshot, args, kwargs)
+    env._arguments = _each(snapshot, args, kwargs)
     env.__init__(*args, **kwargs)
     env._compiled = model
     env.build()
@@ -68,18 +68,18 @@ def _each(
     return tuple(map(convert, args)), {key: convert(value) for key, value in kwargs.items()}
 
 
-def _snapshot(value: Any) -> Any:
+def snapshot(value: Any) -> Any:
     """A model or plain data as it is now: its owner may go on editing it."""
     if type(value) is dict:
-        return {key: _snapshot(item) for key, item in value.items()}
+        return {key: snapshot(item) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(map(_snapshot, value))
+        return type(value)(map(snapshot, value))
     if isinstance(value, mujoco.MjSpec):
         return value.copy()
     if is_dataclass(value) and not isinstance(value, type):
         value = copy.copy(value)
         for field in fields(value):
-            object.__setattr__(value, field.name, _snapshot(getattr(value, field.name)))
+            object.__setattr__(value, field.name, snapshot(getattr(value, field.name)))
     return copy.copy(value) if isinstance(value, mujoco.MjModel | np.ndarray) else value
 
 

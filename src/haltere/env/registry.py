@@ -19,6 +19,9 @@ def register(name: str, task: str) -> None:
         entry_point=f"{__name__}:make_single",
         vector_entry_point=f"{__name__}:make_batch",
         kwargs={"task": task},
+        # The task checks the order of calls itself, and these wrappers would hide its methods.
+        order_enforce=False,
+        disable_env_checker=True,
     )
 
 

@@ -1,16 +1,19 @@
 """An environment's physics: the model while it is edited, then the `World`; and saved state."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import mujoco
 
-from haltere._checks import State, positive, restore
+from haltere._checks import Array, State, positive, restore
+from haltere._timing import Timing
 from haltere.env.agent import AgentHost
-from haltere.env.timing import exact_steps
 from haltere.observation.host import Manager
 from haltere.physics.scene import ModelSource, Scene
 from haltere.physics.world import World
+
+STATE_FORMAT = 1
 
 
 class ModelManager(Manager):
@@ -25,7 +28,7 @@ class SimulatedHost(AgentHost):
 
     Attributes:
         scene: The model before it is compiled: `scene.spec` is its `MjSpec`.
-        physics_steps: Physics steps in one `step`.
+        timing: The periods of a step and of its ticks, once the model is compiled.
     """
 
     def __init__(
@@ -33,6 +36,7 @@ class SimulatedHost(AgentHost):
         model: ModelSource,
         num_envs: int,
         dt: float | None,
+        ticks: tuple[float | None, float | None],
         timestep: float | None,
         num_threads: int | None,
         keyframe: str | None,
@@ -41,7 +45,9 @@ class SimulatedHost(AgentHost):
         if timestep is not None:
             self.scene.option.timestep = positive("timestep", timestep)
         super().__init__(num_envs, self.scene.option.timestep if dt is None else dt)
-        self.physics_steps = 0
+        self.steps_left = 0
+        """Physics steps still to come in the step under way."""
+        self._ticks = ticks
         self._world_arguments: dict[str, Any] = {"num_threads": num_threads, "keyframe": keyframe}
         self._world: World | None = None
         self._compiled: mujoco.MjModel | None = None  # given when unpickling
@@ -57,6 +63,25 @@ class SimulatedHost(AgentHost):
             )
         return self._world
 
+    @property
+    def physics_steps(self) -> int:
+        """Physics steps in one `step`."""
+        return self.timing.step
+
+    @property
+    def offset(self) -> int:
+        """How many physics steps into a step this instant is; 0 at both of its ends."""
+        return -self.steps_left % self.timing.step
+
+    @property
+    def clock(self) -> Array:
+        """`(N,)` physics steps since each episode began."""
+        return self.episode_length * self.timing.step - self.steps_left
+
+    def _begin_step(self) -> None:
+        super()._begin_step()
+        self.steps_left = self.timing.step
+
     def add_manager(self, manager: Manager) -> int:
         if self._world is not None:
             raise RuntimeError(
@@ -66,7 +91,7 @@ class SimulatedHost(AgentHost):
 
     def _make_world(self) -> None:
         model = self.scene.compile()
-        self.physics_steps = exact_steps("dt", self.dt, model.opt.timestep)
+        self.timing = Timing.of(model.opt.timestep, self.dt, *self._ticks)
         for manager in self._managers_of(ModelManager):
             manager.edit_model(model)
         mujoco.mj_setConst(model, mujoco.MjData(model))
@@ -103,3 +128,18 @@ class SimulatedHost(AgentHost):
         for manager, saved in zip(self.managers, state["managers"], strict=True):
             manager.set_state(saved)
         self.training, self.step_count = state["training"], state["step_count"]
+
+
+def load_or_restore(state: State, current: State, load: Callable[[State], None]) -> None:
+    """Load `state`, or if it does not fit, go back to `current` and say why."""
+    version = state.get("format_version") if isinstance(state, dict) else None
+    if version != STATE_FORMAT:
+        raise ValueError(
+            f"the state has format_version {version!r}; this Haltere reads {STATE_FORMAT}"
+        )
+    try:
+        load(state)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        load(current)
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"the state does not fit this environment: {cause}") from None

@@ -37,10 +37,8 @@ class SingleEnv(gymnasium.Env[Any, Any]):
 
     def step(self, action: ArrayLike) -> tuple[Any, float, bool, bool, Info]:
         given = numeric("the action", action)
-        if given.shape != self.action_space.shape:
-            raise ValueError(
-                f"the action has shape {given.shape}; expected {self.action_space.shape}"
-            )
+        if given.shape != (shape := self.batch.action_shape[1:]):
+            raise ValueError(f"the action has shape {given.shape}; expected {shape}")
         observation, reward, terminated, truncated, info = self.batch.step(given[np.newaxis])
         # Like Gymnasium's own MuJoCo environments, this one may be stepped past an episode's end.
         self.batch.buffers["haltere/ended"][0] = False

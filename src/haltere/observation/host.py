@@ -66,16 +66,7 @@ class Host:
         The first call makes it, and later calls with that name return the same array. Names that
         start with "haltere/" are the library's own.
         """
-        wanted = (self.num_envs, *shape) if isinstance(shape, tuple) else (self.num_envs, shape)
-        if name not in self.buffers:
-            self.buffers[name] = np.zeros(wanted, dtype)
-        array = self.buffers[name]
-        if array.shape != wanted or array.dtype != dtype:
-            raise ValueError(
-                f"buffer {name!r} is {array.dtype} {array.shape[1:]}, "
-                f"and cannot also be {np.dtype(dtype)} {wanted[1:]}"
-            )
-        return array
+        return named_buffer(self.buffers, name, self.num_envs, shape, dtype)
 
     def train(self) -> Self:
         """Turn observation noise on and let running statistics move. This is the default."""
@@ -83,7 +74,7 @@ class Host:
         return self
 
     def eval(self) -> Self:
-        """Turn observation noise off and freeze running statistics."""
+        """Turn off observation noise, sensor bias and dropout, and freeze running statistics."""
         self.training = False
         return self
 
@@ -102,3 +93,18 @@ class Host:
 
     def _managers_of(self, kind: type[Any]) -> list[Any]:
         return [manager for manager in self.managers if isinstance(manager, kind)]
+
+
+def named_buffer(
+    buffers: dict[str, Array], name: str, num_envs: int, shape: Shape, dtype: DTypeLike
+) -> Array:
+    wanted = (num_envs, *shape) if isinstance(shape, tuple) else (num_envs, shape)
+    if name not in buffers:
+        buffers[name] = np.zeros(wanted, dtype)
+    array = buffers[name]
+    if array.shape != wanted or array.dtype != dtype:
+        raise ValueError(
+            f"buffer {name!r} is {array.dtype} {array.shape[1:]}, "
+            f"and cannot also be {np.dtype(dtype)} {wanted[1:]}"
+        )
+    return array

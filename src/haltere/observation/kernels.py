@@ -131,6 +131,16 @@ def store(raw: Array, due: Array, ring: Array, count: Array, pushed: Array) -> N
 
 
 @kernel
+def write(raw: Array, clock: Array, period: int, ring: Array, count: Array) -> None:
+    """Make `raw` the newest frame, in the slot of the next multiple of `period`."""
+    depth = ring.shape[1]
+    for i in range(len(raw)):
+        frame = (clock[i] + period - 1) // period
+        _copy(ring, (i * depth + frame % depth) * raw.shape[1], raw, i * raw.shape[1], raw.shape[1])
+        count[i] = depth + frame + 1  # as if full, since its owner fills it at reset
+
+
+@kernel
 def read(ring: Array, count: Array, segments: Array, repeat_first: bool, out: Array) -> None:
     """Lay out each environment's frames: a segment is (lag, first column, width)."""
     num_envs, depth, columns = ring.shape

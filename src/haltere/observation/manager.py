@@ -11,6 +11,7 @@ from haltere.observation import stages
 from haltere.observation.host import Host, Manager
 from haltere.observation.layout import Layout
 from haltere.observation.pipeline import History, Pipeline
+from haltere.observation.sampler import Sampler
 from haltere.observation.term import Config, Term, get_term_states, parse_terms, set_term_states
 from haltere.observation.values import checked_statistics, checked_values
 
@@ -19,15 +20,17 @@ Observation = Any
 
 
 class ObservationManager(Manager):
-    """Defines one group of observations: `fn → scale → noise → normalize → clip → history`.
+    """Defines one group of observations.
+
+        fn → sensor → scale → noise → normalize → clip → history
 
     `step()` and `reset()` make a frame due, the next `get_observations()` samples it, and further
     reads return the same values. Haltere's environments call both for their managers.
 
     Args:
-        env: A Haltere environment, or any object with `num_envs`.
-        cfg: For each term, in output order, a dict with `fn` and optionally `params`, `scale`,
-            `noise`, `normalize`, `clip`, `history_len`, `unit`, `doc` and `labels`.
+        env: A Haltere environment, or any object with `num_envs` (and `dt`, for a sensor).
+        cfg: For each term, in output order, a dict with `fn` and optionally `params`, `sensor`,
+            `scale`, `noise`, `normalize`, `clip`, `history_len`, `unit`, `doc` and `labels`.
         name: The group. `step` returns "policy", which every environment must have.
         history_len: Frames in an observation, the current one included.
         noise: Uniform noise for terms with none of their own: a half-width or `(low, high)`.
@@ -69,8 +72,6 @@ class ObservationManager(Manager):
         self._due = np.ones(self._host.num_envs, np.bool_)
         self._all_due = self._any_due = True
         self._pipelines: list[Pipeline] = []
-        self._slots: list[tuple[Term, Array]] = []
-        self._shared: dict[Term, Term] = {}
         self._deployed: list[History] = []
 
     @property
@@ -131,15 +132,17 @@ class ObservationManager(Manager):
             boxes[0] if self.concatenate else spaces.Dict(list(zip(self.terms, boxes, strict=True)))
         )
         slots = [slot for pipeline in pipelines for slot in pipeline.slots]
-        self._slots = list(zip(terms, slots, strict=True))
+        earlier = [group.sampler for group in groups_of(self._host).values() if group._pipelines]
+        paired = list(zip(terms, slots, strict=True))
+        self.sampler: Sampler = Sampler(self._name, self.env, self._host, paired, earlier)
         self._pipelines = pipelines
-        self._find_shared()
         for term in terms:  # so that being probed leaves no trace
             term.reset(np.arange(self._host.num_envs))
 
     def step(self) -> None:
         """The environments have stepped: a frame is due in each."""
-        self._host.readings.clear()
+        if self._pipelines:
+            self.sampler.step()
         self._due.fill(True)
         self._all_due = self._any_due = True
 
@@ -151,9 +154,7 @@ class ObservationManager(Manager):
             self.random.start_episode(rows)
         for history in (*(pipeline.history for pipeline in self._pipelines), *self._deployed):
             history.count[rows] = 0
-        for term in self.terms.values():
-            term.reset(rows)
-        self._host.readings.clear()
+        self.sampler.reset(rows)
         self._due[rows] = True
         self._any_due = True
 
@@ -171,7 +172,7 @@ class ObservationManager(Manager):
         Args:
             values: A raw reading for every term, in place of calling its `fn`: one environment's,
                 which serves all, or a row for each. Each such call is a robot's control tick: it
-                adds no noise, leaves the statistics alone and advances a history of its own.
+                skips sensors and noise, leaves the statistics alone and has a history of its own.
         """
         if not self._pipelines:
             self.build()
@@ -180,10 +181,7 @@ class ObservationManager(Manager):
         if not self._any_due:
             return self._shaped([pipeline.read(pipeline.history) for pipeline in self._pipelines])
 
-        if self._all_due:
-            self._read()
-        else:
-            self._read_sparing_the_rest()
+        self.sampler.read(None if self._all_due else self._due)
         training = self._training
         outputs = []
         faults: dict[int, str] = {}
@@ -203,10 +201,17 @@ class ObservationManager(Manager):
 
     observation = get_observations
 
+    def peek(self, offset: int) -> Observation:
+        """The observations `offset` physics steps into a step, with a newest frame not kept."""
+        self.sampler.peek()
+        keys = self.random.keys + np.uint64(offset << 32 | offset)  # for noise of its own
+        return self._shaped([pipeline.peek(keys, self._training) for pipeline in self._pipelines])
+
     def get_state(self) -> State:
         self.build()
         return {
             "terms": get_term_states(self.terms),
+            "sampler": self.sampler.get_state(),
             "pipelines": [pipeline.get_state() for pipeline in self._pipelines],
             "deployed": [history.get_state() for history in self._deployed],
             "due": self._due.copy(),
@@ -215,8 +220,8 @@ class ObservationManager(Manager):
 
     def set_state(self, state: State) -> None:
         self.build()
-        self._host.readings.clear()
         set_term_states(self.terms, state["terms"])
+        self.sampler.set_state(state["sampler"])
         for pipeline, saved in zip(self._pipelines, state["pipelines"], strict=True):
             pipeline.set_state(saved)
         self._deployed = self._new_histories() if state["deployed"] else []
@@ -248,7 +253,8 @@ class ObservationManager(Manager):
         }
 
     def _tick(self, values: Mapping[str, Any]) -> list[Array]:
-        for (_, slot), value in zip(self._slots, checked_values(self._slots, values), strict=True):
+        slots = self.sampler.slots
+        for (_, slot), value in zip(slots, checked_values(slots, values), strict=True):
             slot[...] = value
         self._host.readings.clear()
         self._deployed = self._deployed or self._new_histories()
@@ -261,49 +267,6 @@ class ObservationManager(Manager):
                 raise ValueError(f"values[{name!r}] overflows when scaled")
             outputs.append(out)
         return outputs
-
-    def _find_shared(self) -> None:
-        """Pair each term with the first that is the same, here or in a group built earlier."""
-        groups = [group for group in groups_of(self._host).values() if group._pipelines]
-        known = [(group, term) for group in groups if group is not self for term, _ in group._slots]
-        for term in self.terms.values():
-            if found := next(((g, other) for g, other in known if term.same_as(other)), None):
-                group, first = found
-                self._shared[term] = group._shared[first] = first
-            known.append((self, term))
-
-    def _read(self) -> None:
-        """Call the terms. A shared one runs once a frame, or its state would move twice."""
-        shared, readings = self._shared, self._host.readings
-        for term, slot in self._slots:
-            if not shared or (first := shared.get(term)) is None or not term.same_as(first):
-                term.read_into(slot)
-            elif first in readings:
-                slot[...] = readings[first]
-            else:
-                term.read_into(slot)
-                readings[first] = slot
-
-    def _read_sparing_the_rest(self) -> None:
-        """Call the terms for the sake of some environments, and undo their effect on the others.
-
-        A term always computes the whole batch. If it keeps state or draws random numbers, an
-        extra call after a partial reset would otherwise move every environment on.
-        """
-        before = {key: array.copy() for key, array in self._live_state().items()}
-        self._read()
-        due = np.flatnonzero(self._due)
-        for key, array in self._live_state().items():
-            if (saved := before.get(key)) is not None and saved.shape == array.shape:
-                saved[due] = array[due]
-                array[...] = saved
-
-    def _live_state(self) -> dict[object, Array]:
-        state: dict[object, Array] = {None: self.random.draws}
-        state.update(self._host.buffers.items())
-        for term in self.terms.values():
-            state.update(((term, name), array) for name, array in term.arrays().items())
-        return state
 
 
 def groups_of(env: Host) -> dict[str, ObservationManager]:

@@ -15,17 +15,21 @@ MAX_BYTES = 8 * 2**30
 """The most memory that one history may take."""
 
 
+def require_room(what: str, num_envs: int, frames: int, width: int, dtype: np.dtype[Any]) -> None:
+    if (size := num_envs * (frames + 1) * width * dtype.itemsize) > MAX_BYTES:
+        raise ValueError(
+            f"{what}, of {num_envs:,} environments × {frames:,} frames × {width:,} columns, "
+            f"needs {size / 2**30:,.0f} GiB; the limit is {MAX_BYTES // 2**30} GiB"
+        )
+
+
 class History:
     """A ring of processed frames for each environment."""
 
     def __init__(self, num_envs: int, frames: int, width: int, dtype: np.dtype[Any]) -> None:
-        shape = (num_envs, frames + 1, width)  # the spare slot lets a frame be taken back
-        if (size := num_envs * (frames + 1) * width * dtype.itemsize) > MAX_BYTES:
-            raise ValueError(
-                f"{num_envs:,} environments × {frames:,} frames × {width:,} columns need "
-                f"{size / 2**30:,.0f} GiB; the limit is {MAX_BYTES // 2**30} GiB"
-            )
-        self.ring = np.zeros(shape, dtype)
+        require_room("a history", num_envs, frames, width, dtype)
+        # The spare slot lets a frame be taken back.
+        self.ring = np.zeros((num_envs, frames + 1, width), dtype)
         self.count = np.zeros(num_envs, np.int64)
         """Frames stored in this episode."""
         self.pushed = np.zeros(num_envs, np.bool_)
@@ -80,7 +84,7 @@ class Pipeline:
         return History(num_envs, frames, int(self._starts[-1]), self.dtype)
 
     def advance(
-        self, history: History, due: Array, keys: Array, training: bool
+        self, history: History, due: Array, keys: Array, training: bool, learning: bool = True
     ) -> tuple[Array, bool]:
         """Store a frame where `due`. Return the observations, and whether there are `faults`.
 
@@ -96,11 +100,18 @@ class Pipeline:
         out = np.empty((len(due), self.width), self.dtype)
         faults = kernels.advance(
             self._raw, self._starts, self._table, self._running, self._moments,
-            keys, self._salts, training and self._noisy, training,
+            keys, self._salts, training and self._noisy, training and learning,
             due, self._bad, history.ring, history.count, history.pushed,
             self._segments, self._repeat_first, out,
         )  # fmt: skip
         return out, faults > 0
+
+    def peek(self, keys: Array, training: bool) -> Array:
+        """The observations as they would be if a frame were stored now."""
+        everyone = np.ones_like(self.history.pushed)
+        out, _ = self.advance(self.history, everyone, keys, training, learning=False)
+        self.history.count -= self.history.pushed
+        return out
 
     def take_back(self, envs_idx: Array, keys: Array, training: bool) -> None:
         """Redo the last `advance` without these rows, except those whose first frame it was."""

@@ -95,6 +95,25 @@ class RandomStreams:
             raise ValueError(f"there is no whole number from {low} up to {high}")
         return low + (self._unit(shape, envs_idx) * (high - low)).astype(np.int64)
 
+    def keyed(
+        self,
+        salt: int,
+        index: Array | int,
+        width: int,
+        *,
+        envs_idx: Array | None = None,
+        normal: bool = False,
+    ) -> Array:
+        """Numbers that depend on the episode, `salt` and `index` alone, and advance no stream.
+
+        They are uniform on `[0, 1)`, or standard Gaussian.
+        """
+        keys = self.keys if envs_idx is None else self.keys[envs_idx]
+        indices = np.full(len(keys), index) if isinstance(index, int) else index
+        out = np.empty((len(keys), width))
+        _keyed(keys, salt, indices, normal, out)
+        return out
+
     def _unit(self, shape: Shape, envs_idx: EnvIndices) -> Array:
         rows = self._all if envs_idx is None else env_indices(envs_idx, len(self._all))
         shape = shape if isinstance(shape, tuple) else (shape,)
@@ -116,6 +135,11 @@ class RandomStreams:
             "keys": self.keys,
             "draws": self.draws,
         }
+
+
+def salt_of(name: str) -> int:
+    """A number that sets the draws of one named thing apart from all others'."""
+    return int(np.random.SeedSequence(list(name.encode())).generate_state(1, np.uint64)[0] >> 2)
 
 
 @kernel
@@ -143,7 +167,27 @@ def _draw(keys: Array, draws: Array, rows: Array, out: Array) -> None:
 
 
 @kernel
+def _keyed(keys: Array, salt: int, indices: Array, normal: bool, out: Array) -> None:
+    for i in range(len(keys)):
+        state = _mix(_mix(keys[i] ^ _mix(np.uint64(salt))) + np.uint64(indices[i]) * _GOLDEN)
+        for column in range(out.shape[1]):
+            state += _GOLDEN
+            out[i, column] = (_mix(state) >> np.uint64(11)) * 2.0**-53
+            if normal:
+                state += _GOLDEN
+                out[i, column] = _gaussian(
+                    out[i, column], (_mix(state) >> np.uint64(11)) * 2.0**-53
+                )
+
+
+@kernel
+def _gaussian(radius: float, angle: float) -> float:
+    """Box and Muller's transform of two uniform numbers."""
+    return math.sqrt(-2.0 * math.log(1.0 - radius)) * math.cos(2.0 * math.pi * angle)
+
+
+@kernel
 def _box_muller(radius: Array, angle: Array) -> None:
     """Turn two uniform arrays into one Gaussian, written over the first."""
     for i in range(radius.size):
-        radius[i] = math.sqrt(-2.0 * math.log(1.0 - radius[i])) * math.cos(2.0 * math.pi * angle[i])
+        radius[i] = _gaussian(radius[i], angle[i])

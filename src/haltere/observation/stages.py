@@ -9,7 +9,7 @@ import numpy as np
 from haltere._checks import Array, integer, numeric, span
 from haltere.observation.term import Term
 
-KEYS = ("scale", "noise", "normalize", "clip", "history_len", "labels")
+KEYS = ("sensor", "scale", "noise", "normalize", "clip", "history_len", "labels")
 MAX_HISTORY = 10_000
 
 

@@ -1,0 +1,245 @@
+"""What makes a block a Gymnasium wrapper, for each kind of environment that it may wrap."""
+
+import functools
+import inspect
+from typing import Any, Self
+
+import gymnasium
+import numpy as np
+from gymnasium.error import ResetNeeded
+from gymnasium.utils import RecordConstructorArgs
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
+from gymnasium.wrappers import OrderEnforcing, TimeLimit
+
+from haltere._checks import State
+from haltere.env.batch import BatchEnv
+from haltere.env.layers import Layers
+from haltere.env.simulated import STATE_FORMAT, load_or_restore
+from haltere.env.single import SingleEnv
+from haltere.observation.frames import ALL
+
+
+def as_wrapper(block: Any, env: Any) -> type:
+    """The subclass of a block's class that wraps `env`."""
+    if not isinstance(env, gymnasium.Env | VectorEnv):
+        raise ValueError(f"{block.__name__} needs an environment, got {env!r:.80}")
+    batched = isinstance(env, VectorEnv)
+    if _core(env) is not None:
+        face: type = _Ours
+    elif block.any_simulator:
+        face = _ForeignBatch if batched else _ForeignSingle
+    else:
+        raise ValueError(
+            f"{block.__name__} runs inside the step of a Haltere task, and {env} is not one; "
+            "other wrappers go outside the blocks"
+        )
+    return _mixed(block, face, VectorWrapper if batched else gymnasium.Wrapper)
+
+
+@functools.cache
+def _mixed(block: type, face: type, wrapper: type) -> type:
+    names = {"__module__": block.__module__, "__doc__": block.__doc__, "wraps": True}
+    return type(block.__name__, (block, face, wrapper), names)
+
+
+def _core(env: Any) -> "BatchEnv | _Ours | None":
+    """What is beneath the wrappers that touch neither actions nor observations, if it is ours."""
+    while type(env) in (OrderEnforcing, TimeLimit):
+        env = env.env
+    env = env.batch if isinstance(env, SingleEnv) else env
+    return env if isinstance(env, BatchEnv | _Ours) else None
+
+
+class _Face(RecordConstructorArgs):
+    """Members typed `Any` come from the block or the Gymnasium wrapper that it is mixed with."""
+
+    env: Any
+    single_action_space: Any
+    single_observation_space: Any
+    build_commands: Any
+    build_observations: Any
+    get_block_state: Any
+    set_block_state: Any
+
+    def __init__(self, env: Any) -> None:
+        wrapper: Any = VectorWrapper if isinstance(env, VectorEnv) else gymnasium.Wrapper
+        wrapper.__init__(self, env)
+
+    def attach(self, arguments: tuple[Any, ...]) -> None:
+        block, args, kwargs = self._arguments = arguments
+        names = list(inspect.signature(block.__init__).parameters)[2:]
+        self._saved_kwargs = dict(zip(names, args, strict=False)) | kwargs  # for `EnvSpec`
+        self._started = False
+        self.build_commands(self._beneath())
+        self.build_observations()
+        spaces = self.single_action_space, self.single_observation_space
+        if isinstance(self.env, VectorEnv):
+            spaces = (
+                batch_space(spaces[0], self.env.num_envs),
+                batch_space(spaces[1], self.env.num_envs),
+            )
+        self.action_space, self.observation_space = spaces
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (self.env, *self._arguments, self._own_state())
+
+    def _beneath(self) -> Any:
+        raise NotImplementedError
+
+    def _own_state(self) -> State:
+        return {"block": self.get_block_state(), "started": self._started}
+
+    def _set_own_state(self, state: State) -> None:
+        self.set_block_state(state["block"])
+        self._started = state["started"]
+
+
+def _rebuild(env: Any, block: Any, args: Any, kwargs: Any, state: State) -> Any:
+    wrapper = block(env, *args, **kwargs)
+    wrapper._set_own_state(state)
+    return wrapper
+
+
+class _Ours(_Face):
+    """The environment's own loop runs, with this wrapper's layers in place of its own."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        core = _core(env)
+        assert core is not None
+        self.batch: BatchEnv = core if isinstance(core, BatchEnv) else core.batch
+        self.dt = self.batch.dt
+        self._inner: Layers = core.layers
+        self._wrappers: list[_Ours] = [*getattr(core, "_wrappers", []), self]
+
+    def attach(self, arguments: tuple[Any, ...]) -> None:
+        super().attach(arguments)
+        self.layers: Layers = Layers(self._inner.ground, [*self._inner.blocks, self])  # type: ignore[list-item]
+
+    def reset(self, *args: Any, **kwargs: Any) -> Any:
+        result = self.batch.under(self.layers, self.env.reset, *args, **kwargs)
+        self._started = True
+        return result
+
+    def step(self, actions: Any) -> Any:
+        if not self._started:
+            raise ResetNeeded("call reset() before step()")
+        return self.batch.under(self.layers, self.env.step, actions)
+
+    def train(self) -> Self:
+        """See `BatchEnv.train`."""
+        self.batch.train()
+        return self
+
+    def eval(self) -> Self:
+        """See `BatchEnv.eval`."""
+        self.batch.eval()
+        return self
+
+    @property
+    def training(self) -> bool:
+        return self.batch.training
+
+    def get_state(self) -> State:
+        """See `BatchEnv.get_state`."""
+        own = [wrapper._own_state() for wrapper in self._wrappers]
+        return {"format_version": STATE_FORMAT, "env": self.batch.get_state(), "wrappers": own}
+
+    def set_state(self, state: State) -> None:
+        """See `BatchEnv.set_state`."""
+        load_or_restore(state, self.get_state(), self._load)
+
+    def _load(self, state: State) -> None:
+        for wrapper, saved in zip(self._wrappers, state["wrappers"], strict=True):
+            wrapper._set_own_state(saved)
+        self.batch.set_state(state["env"])
+
+    def _beneath(self) -> Any:
+        return self._inner.top
+
+
+class ForeignGround:
+    """Any other environment as a layer: it ticks once a step."""
+
+    control_steps = observe_steps = 1
+
+    def __init__(self, env: Any) -> None:
+        batched = isinstance(env, VectorEnv)
+        self.row = ALL if batched else 0
+        self.clock = np.zeros(env.num_envs if batched else 1, np.int64)
+        self.observation: Any = None
+        self.single_action_space = env.single_action_space if batched else env.action_space
+        self.single_observation_space = (
+            env.single_observation_space if batched else env.observation_space
+        )
+
+    def compute_command(self, action: Any, command: Any) -> None:
+        command[...] = action
+
+
+class _Foreign(_Face):
+    beneath: ForeignGround
+    measurement: Any
+    observation: Any
+    refresh_observation: Any
+    start_episodes: Any
+
+    def _beneath(self) -> Any:
+        return ForeignGround(self.env)
+
+    def _shown(self, observation: Any) -> Any:
+        self.beneath.observation = observation
+        self.refresh_observation(self.measurement)
+        return self.observation
+
+    def _restart(self, rows: Any) -> None:
+        self.beneath.clock[rows] = 0
+        self.start_episodes(rows)
+
+    def _own_state(self) -> State:
+        return super()._own_state() | {"clock": self.beneath.clock.copy()}
+
+    def _set_own_state(self, state: State) -> None:
+        super()._set_own_state(state)
+        self.beneath.clock[...] = state["clock"]
+
+
+class _ForeignSingle(_Foreign):
+    def reset(self, **kwargs: Any) -> Any:
+        observation, info = self.env.reset(**kwargs)
+        self._restart([0])
+        return self._shown(observation), info
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self.beneath.clock[0] += 1
+        return self._shown(observation), reward, terminated, truncated, info
+
+
+class _ForeignBatch(_Foreign):
+    final_observation: Any
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        rows = (options or {}).get("reset_mask", slice(None))  # first: Gymnasium pops it
+        observations, info = self.env.reset(seed=seed, options=options)
+        self._restart(rows)
+        return self._shown(observations), info
+
+    def step(self, actions: Any) -> Any:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        mode = AutoresetMode(self.env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        clock, ended = self.beneath.clock, np.flatnonzero(np.logical_or(terminated, truncated))
+        clock += 1
+        if mode is AutoresetMode.SAME_STEP and len(ended):
+            finals = info["final_obs"].copy()
+            for row in ended.tolist():
+                finals[row] = self.final_observation(finals[row], row)
+            info = info | {"final_obs": finals}
+            clock[ended] = 0
+        if len(restarted := np.flatnonzero(clock == 0)):
+            self._restart(restarted)
+        shown = self._shown(observations)
+        if mode is AutoresetMode.NEXT_STEP:
+            clock[ended] = -1  # so that the next step is their start
+        return shown, rewards, terminated, truncated, info

@@ -1,0 +1,172 @@
+"""The last few values of some leaves of a nested observation."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from haltere._checks import Array, State
+from haltere._names import unknown
+from haltere.observation import kernels
+from haltere.observation.layout import Layout
+from haltere.observation.pipeline import History
+
+Path = tuple[str | int, ...]
+Filter = Sequence[Sequence[str | int] | str | int] | None
+Row = int | slice
+ALL = slice(None)
+
+
+class Frames:
+    """Stacks the chosen leaves on a new first axis, oldest first, and passes the rest through.
+
+    Attributes:
+        space: Of one environment's stacked observation.
+        passes_some: Whether any leaf is left as it is.
+    """
+
+    def __init__(self, space: spaces.Space[Any], keys: Filter, length: int, num_envs: int) -> None:
+        leaves = dict(_leaves(space))
+        chosen = _chosen(leaves, keys)
+        self.passes_some = len(chosen) < len(leaves)
+        self.space = _stacked_space(space, chosen, length)
+        dtypes = dict.fromkeys(box.dtype for box in chosen.values())
+        self._rings = [
+            _Ring({p: box for p, box in chosen.items() if box.dtype == dtype}, length, num_envs)
+            for dtype in dtypes
+        ]
+        order = [path for ring in self._rings for path, _ in ring.slots]
+        self._plan = _plan(space, {path: index for index, path in enumerate(order)})
+        self.restart(ALL)
+
+    def restart(self, rows: Array | Row) -> None:
+        """Forget these environments' frames."""
+        for ring in self._rings:
+            ring.history.ring[rows] = ring.blank
+
+    def stage(self, observation: Any, row: Row = ALL) -> None:
+        """Take the values that the next `write` stores: a batch's, or one environment's."""
+        for ring in self._rings:
+            for path, slot in ring.slots:
+                value = observation
+                for key in path:
+                    value = value[key]
+                slot[row] = value
+
+    def write(self, clock: Array, period: int) -> None:
+        """Set the newest frame. It is frozen once `clock` has passed a multiple of `period`."""
+        for ring in self._rings:
+            kernels.write(ring.raw, clock, period, ring.history.ring, ring.history.count)
+
+    def read(self, observation: Any, row: Row = ALL) -> Any:
+        """New arrays for the stacked leaves, among `observation`'s own for the rest."""
+        stacks = []
+        for ring in self._rings:
+            out = np.empty(ring.out_shape, ring.raw.dtype)
+            kernels.read(ring.history.ring, ring.history.count, ring.segments, False, out)
+            if row is ALL:
+                stacks += [out[:, part].reshape(-1, *shape) for part, shape in ring.parts]
+            else:
+                out = out[row]
+                stacks += [out[part].reshape(shape) for part, shape in ring.parts]
+        return _assemble(self._plan, stacks, observation)
+
+    def get_state(self) -> State:
+        return {"rings": [ring.history.get_state() for ring in self._rings]}
+
+    def set_state(self, state: State) -> None:
+        for ring, saved in zip(self._rings, state["rings"], strict=True):
+            ring.history.set_state(saved)
+
+
+class _Ring:
+    """The leaves of one dtype, side by side."""
+
+    def __init__(self, boxes: dict[Path, spaces.Box], length: int, num_envs: int) -> None:
+        # Frames from before the episode are zero, or as near as the space allows.
+        blanks = [np.zeros_like(b.low).clip(b.low, b.high).ravel() for b in boxes.values()]
+        self.blank = np.concatenate(blanks)
+        starts = np.cumsum([0, *map(len, blanks)]).tolist()
+        self.history = History(num_envs, length, starts[-1], self.blank.dtype)
+        self.raw = np.zeros((num_envs, starts[-1]), self.blank.dtype)
+        self.out_shape = num_envs, length * starts[-1]
+        spans = list(zip(boxes.items(), starts, starts[1:], strict=False))
+        self.slots = [(p, self.raw[:, a:z].reshape(num_envs, *b.shape)) for (p, b), a, z in spans]
+        self.parts = [(slice(a * length, z * length), (length, *b.shape)) for (_, b), a, z in spans]
+        runs = Layout("oldest_first", "terms").runs([length] * len(boxes))
+        self.segments = np.array([(lag, starts[leaf], len(blanks[leaf])) for leaf, lag in runs])
+
+
+def _children(space: spaces.Space[Any]) -> list[tuple[Any, spaces.Space[Any]]] | None:
+    if isinstance(space, spaces.Dict):
+        return list(space.spaces.items())
+    return list(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else None
+
+
+def _leaves(space: spaces.Space[Any], path: Path = ()) -> Iterator[tuple[Path, spaces.Space[Any]]]:
+    if (children := _children(space)) is None:
+        yield path, space
+    for key, child in children or []:
+        yield from _leaves(child, (*path, key))
+
+
+def _chosen(leaves: dict[Path, spaces.Space[Any]], keys: Filter) -> dict[Path, spaces.Box]:
+    entries = [()] if keys is None else [keys] if isinstance(keys, str | int) else list(keys)
+    roots = [tuple(entry) if isinstance(entry, list | tuple) else (entry,) for entry in entries]
+    if not roots:
+        raise ValueError("nested_filter_keys is empty; None stacks every leaf")
+    for root in roots:
+        for depth, key in enumerate(root):
+            known = dict.fromkeys(
+                p[depth] for p in leaves if p[:depth] == root[:depth] and p[depth:]
+            )
+            if key not in known:
+                raise ValueError(
+                    f"nested_filter_keys entry {list(root)} matches nothing: "
+                    + unknown("key", key, map(str, known))
+                )
+    chosen = {}
+    for path, leaf in leaves.items():
+        if any(path[: len(root)] == root for root in roots):
+            if not isinstance(leaf, spaces.Box):
+                raise ValueError(
+                    f"only a Box can be stacked, and {list(path) or 'the observation'} is {leaf}; "
+                    "choose leaves with nested_filter_keys"
+                )
+            chosen[path] = leaf
+    return chosen
+
+
+def _stacked_space(
+    space: spaces.Space[Any], chosen: dict[Path, spaces.Box], length: int, path: Path = ()
+) -> spaces.Space[Any]:
+    if box := chosen.get(path):
+        low, high = (np.stack([bound] * length) for bound in (box.low, box.high))
+        return spaces.Box(low, high, dtype=box.low.dtype.type)
+    if (children := _children(space)) is None:
+        return space
+    parts = [(key, _stacked_space(child, chosen, length, (*path, key))) for key, child in children]
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict(parts)
+    return spaces.Tuple([part for _, part in parts])
+
+
+def _plan(space: spaces.Space[Any], stacks: dict[Path, int], path: Path = ()) -> Any:
+    """The observation's tree, with a stack's number at each leaf, or `None` to pass it through."""
+    if (children := _children(space)) is None:
+        return stacks.get(path)
+    parts = {key: _plan(child, stacks, (*path, key)) for key, child in children}
+    return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
+
+
+def _assemble(plan: Any, stacks: list[Array], inner: Any) -> Any:
+    if plan is None:
+        return inner
+    if type(plan) is int:
+        return stacks[plan]
+    parts = {
+        key: stacks[part] if type(part) is int else _assemble(part, stacks, inner and inner[key])
+        for key, part in (plan.items() if type(plan) is dict else enumerate(plan))
+    }
+    return parts if type(plan) is dict else tuple(parts.values())
