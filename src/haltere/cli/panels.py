@@ -114,12 +114,14 @@ class Observations(Panel):
 
     def __init__(self, env: BatchEnv, stride: int) -> None:
         super().__init__(env, stride)
-        names = require_policy(env).column_names
+        self.group = require_policy(env)
+        names = self.group.column_names
         self.columns = [i for i, name in enumerate(names) if "@t-" not in name][: self.shown]
         self.names = [names[i] for i in self.columns]
 
     def sample(self, observations: Any, rewards: Array) -> Array:
-        parts = observations.values() if isinstance(observations, dict) else [observations]
+        own = self.group.get_observations()  # without what blocks add
+        parts = own.values() if isinstance(own, dict) else [own]
         return np.concatenate([part[0].ravel() for part in parts])[self.columns]
 
     def draw(self, axes: "Axes") -> None:

@@ -37,6 +37,7 @@ def _tables(spec: dict[str, Any]) -> list[Table]:
         Table(spec["name"], note=f"{spec['doc']} {timing}".strip()),
         _action(spec["action"]),
         *(_group(name, group) for name, group in spec["observations"].items()),
+        *_blocks(spec),
         _info(spec["info"]),
         _rewards(spec["rewards"]),
         _terminations(spec),
@@ -78,9 +79,24 @@ def _group(name: str, group: Row) -> Table:
     return Table(title, ["Term", "Shape", "Type", "Raw unit", "Processing", "Meaning"], rows, note)
 
 
+def _blocks(spec: dict[str, Any]) -> list[Table]:
+    if not spec["blocks"]:
+        return []
+    blocks = [
+        [b["name"], f"{b['period']:g} s" if b["period"] else "", b["doc"]] for b in spec["blocks"]
+    ]
+    leaves = [[" / ".join(k["key"]), _shape(k["shape"]), k["dtype"]] for k in spec["output"]]
+    return [
+        Table("Blocks, innermost first", ["Block", "Period", "Meaning"], blocks),
+        Table("Observation after the blocks", ["Key", "Shape", "Type"], leaves),
+    ]
+
+
 def _stages(term: Row) -> str:
     normalize = term["normalize"]
+    sensor = [f"{key}={_number(value)}" for key, value in (term["sensor"] or {}).items() if value]
     stages = {
+        f"sensor ({', '.join(sensor)})": bool(sensor),
         f"× {_number(term['scale'])}": term["scale"] != 1,
         f"noise {_interval(*term['noise'])}": any(term["noise"]),
         "running mean and std": normalize is True,

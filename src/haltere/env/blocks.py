@@ -175,6 +175,8 @@ class ControllerBlock(_Periodic):
     """
 
     controls = True
+    action_names: list[str] | None = None
+    """A name for each column of its action, for the spec."""
 
     def compute_command(self, action: Array, command: Array) -> None:
         """Hook: fill `command` in place. It holds the previous one, or zeros after a reset."""

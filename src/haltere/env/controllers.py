@@ -28,6 +28,7 @@ class _JointController(ControllerBlock):
                 f"TorqueActionManager, not {[type(manager).__name__ for manager in managers]}"
             )
         self.motors: TorqueActionManager = managers[0]
+        self.action_names = self.motors.names
         layer = self.beneath
         while hasattr(layer, "beneath"):
             if isinstance(layer, PDController):

@@ -2,13 +2,15 @@
 
 import inspect
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict, Space
 
 from haltere._checks import Array
 from haltere.env.batch import BatchEnv
+from haltere.env.blocks import Block, ControllerBlock
 from haltere.env.info import Info, row_of
 from haltere.env.rewards import RewardManager
 from haltere.env.terminations import TerminationManager
@@ -37,10 +39,14 @@ def describe(env: BatchEnv) -> dict[str, Any]:
         "doc": summary_line(type(env)),
         "dt": env.dt,
         "physics_steps": env.physics_steps,
+        "control_dt": env.timing.control * env.timing.timestep,
+        "observe_dt": env.timing.observe * env.timing.timestep,
         "max_episode_steps": env.max_episode_steps,
         "max_episode_random_scaling": env.max_episode_random_scaling,
         "action": list(_actions(env)),
         "observations": {name: _group(group) for name, group in groups_of(env).items()},
+        "blocks": [_block(block) for block in env.blocks],
+        "output": list(_leaves(env.single_observation_space)),
         "info": list(_info_rows(_last_info(env) | {"fault": ""})),
         "rewards": list(_rewards(env)),
         "terminations": list(_terminations(env)),
@@ -68,7 +74,12 @@ def _actions(env: BatchEnv) -> Iterator[Row]:
             manager.names, manager.units, manager.scale, manager.offset, strict=True
         )
     ]
-    if not columns:
+    if controllers := [block for block in env.blocks if isinstance(block, ControllerBlock)]:
+        outermost = controllers[-1]
+        meaning = f"input of {type(outermost).__name__}"
+        names = outermost.action_names or [f"action[{i}]" for i in range(space.shape[0])]
+        columns = [(name, meaning, "", 1.0, 0.0, (0, 0)) for name in names]
+    elif not columns:
         model = env.world.model
         names = np.repeat(names_in(model, "actuator"), model.actuator_ctrlnum).tolist()
         columns = [(name, "control", "", 1.0, 0.0, (0, 0)) for name in names]
@@ -96,6 +107,7 @@ def _group(group: ObservationManager) -> Row:
             "dtype": str((space if group.concatenate else space[term.name]).dtype),
             "unit": term.unit,
             "doc": term.doc,
+            "sensor": (sensor := term.options.get("sensor")) and asdict(sensor),
             "scale": _plain(stages.scale),
             "noise": list(stages.noise),
             "normalize": stages.running or [_plain(stages.mean), _plain(stages.std)],
@@ -112,6 +124,24 @@ def _group(group: ObservationManager) -> Row:
         "terms": terms,
         "columns": group.column_names if group.concatenate else None,
     }
+
+
+def _block(block: Block) -> Row:
+    kind = type(block)
+    return {
+        "name": kind.__name__,
+        "period": getattr(block, "period", None),
+        "doc": summary_line(kind),
+    }
+
+
+def _leaves(space: Space[Any], path: tuple[str, ...] = ()) -> Iterator[Row]:
+    """What `step` returns, with all that blocks add."""
+    if isinstance(space, Dict):
+        for key, part in space.items():
+            yield from _leaves(part, (*path, key))
+    else:
+        yield {"key": list(path), "shape": list(space.shape or ()), "dtype": str(space.dtype)}
 
 
 def _last_info(env: BatchEnv) -> Info:
