@@ -67,7 +67,7 @@ def _empty(value):
 
 def raw_terms(env):
     return {
-        (name, term.name): group.sampler.value(term)
+        (name, term.name): group.sampler.value(term, sampled=False)
         for name, group in groups_of(env).items()
         for term in group.terms.values()
     }

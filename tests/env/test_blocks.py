@@ -14,6 +14,7 @@ from haltere import (
     ObservationManager,
     ObserverBlock,
     Sensor,
+    StackObservation,
     terms,
 )
 
@@ -189,3 +190,71 @@ def test_wrappers_equal_the_same_blocks_in_config_and_resume_bit_for_bit(mode):
     with pytest.raises(ValueError, match="does not fit"):
         wrapped.set_state(wrapped.env.get_state())
     assert_identical([play(wrapped), play(twin)], [expected, expected])
+
+
+class Echo(ObserverBlock):
+    """Its feature is whatever `read` makes of the block."""
+
+    feature_space = spaces.Box(-np.inf, np.inf, ())
+
+    def __init__(self, env, read):
+        super().__init__(env, "echo")
+        self.read = read
+
+    def refresh_observation(self, measurement):
+        self.feature = self.read(self)
+
+
+def test_at_a_steps_end_a_block_reads_the_value_that_the_observation_has():
+    inner = ticking(lambda env: ObservationManager(env, {"u": {"fn": env.random.uniform}}))
+    env = Echo(inner, lambda block: block.measurement["u"])
+    for observations, *_ in env.reset(), env.step(np.zeros((3, 1))), env.reset([1]):
+        assert_identical(observations["features"]["echo"], observations["measurements"][:, 0])
+
+
+def test_a_blocks_draws_and_late_made_buffers_survive_resets_of_others_and_a_restore():
+    def read(block):
+        total = block.buffer("total") if block.measurement.t.any() else np.zeros(3)
+        total += block.batch.random.uniform()
+        return total
+
+    env = Echo(ticking(), read)
+    env.reset([0])  # a first reset is of all
+    state, seen = env.get_state(), []
+    for disturbed in False, True:
+        env.step(np.zeros((3, 1)))
+        if disturbed:
+            env.reset([0])
+        seen.append(env.step(np.zeros((3, 1)))[0]["features"]["echo"][1])
+        env.set_state(state)
+    assert seen[0] == seen[1]
+
+
+@pytest.mark.parametrize("culprit", ["feature 'echo'", "observation term 'x'"])
+def test_a_value_that_is_not_finite_in_mid_step_is_a_fault(culprit):
+    def value(env, mine):
+        return np.where((env.clock == [0.5, 2, 0.5]) & (mine in culprit), np.nan, 1)
+
+    inner = ticking(lambda env: ObservationManager(env, {"x": {"fn": lambda: value(env, "term")}}))
+    env = StackObservation(
+        Echo(inner, lambda b: value(b.batch, "feature")), num_stack=4, skip_frames_ratio=0
+    )
+    env.autoreset_mode = "SameStep"
+    env.reset()
+    info = env.step(np.zeros((3, 1)))[4]
+    assert info["fault"].tolist() == [None, f"{culprit} is not finite", None]
+    assert info["final_obs"][1]["features"]["echo"].tolist() == [0, 0, 0, 1]
+
+
+def test_asking_a_stack_for_a_command_runs_every_controller_beneath():
+    env = StackObservation(Sum(Sum(ticking(), []), []), num_stack=2)
+    env.compute_command(np.array([1, 2, 3, 4]), command := np.zeros((3, 1)))
+    assert (command == 10).all()
+
+
+def test_a_hook_named_reset_is_refused():
+    class Forgetful(Count):
+        def reset(self, envs_idx): ...
+
+    with pytest.raises(ValueError, match="called reset_state"):
+        Forgetful(ticking(), "n", [])

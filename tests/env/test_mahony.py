@@ -95,3 +95,14 @@ def test_a_term_that_is_not_an_imu_is_named():
         MahonyFilter(Quadruped())
     with pytest.raises(ValueError, match=r"'joint_pos' has shape \(12,\)"):
         MahonyFilter(Quadruped(), accelerometer="joint_pos")
+
+
+def test_one_read_imu_term_serves_as_both():
+    cfg = {
+        "imu": {"fn": terms.read_imu, "params": {"accelerometer": "accelerometer", "gyro": "gyro"}}
+    }
+    inner = started(lambda env: ObservationManager(env, imu() | cfg), GIMBAL)
+    env = MahonyFilter(MahonyFilter(inner), gyro="imu", accelerometer="imu", name="joined")
+    env.reset()
+    inner.world.qvel = [1, 2, 3]
+    np.testing.assert_array_equal(*env.step(np.zeros((3, 0)))[0]["features"].values())

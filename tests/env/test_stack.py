@@ -206,3 +206,31 @@ def test_check_env_passes():
 def test_a_bad_argument_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         stacked(Nested(), **options)
+
+
+def test_resetting_one_of_two_ended_environments_leaves_the_others_stack():
+    env = stacked(SyncVectorEnv([Nested] * 2))
+    env.reset()
+    env.step([0, 0])
+    ended = env.step([1, 1])[0]["eyes"][1]
+    after = env.reset(options={"reset_mask": np.array([True, False])})[0]["eyes"][1]
+    assert ended.tolist() == [[1, 2, 3]] * 2 and after.tolist() == [[0, 0, 1], [1, 2, 3]]
+    assert env.step([0, 0])[0]["eyes"][1].tolist() == [[0, 1, 2], [0, 0, 1]]
+
+
+def test_gymnasiums_autoreset_wrapper_starts_a_new_stack():
+    env = stacked(gymnasium.wrappers.Autoreset(Nested()))
+    env.reset()
+    assert [env.step(a)[0]["eyes"][1].tolist() for a in (1, 0, 0)] == [
+        [0, 1, 2],
+        [0, 0, 1],
+        [0, 1, 2],
+    ]
+
+
+def test_the_state_holds_the_frames_when_another_wrapper_is_between():
+    env = StackObservation(ClipAction(gymnasium.make("haltere/CartPole-v0")), num_stack=3)
+    env.reset(seed=0)
+    state, expected = env.get_state(), env.step(np.ones(1))
+    env.set_state(state)
+    assert_identical(env.step(np.ones(1)), expected)

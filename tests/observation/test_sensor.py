@@ -89,11 +89,29 @@ def test_bias_lasts_an_episode_and_never_accumulates(bias, bounds):
     np.testing.assert_allclose([episodes.min(), episodes.max()], bounds, atol=0.002)
 
 
-def test_dropout_repeats_the_last_reading_at_its_rate():
-    shown = np.rint(1000 * series(sensing(Sensor(dropout=0.3), num_envs=300), 20))
-    lost = shown[1:] != 4 * np.arange(1, 21)[:, None]
-    assert (shown[1:][lost] == shown[:-1][lost]).all()
-    assert lost.mean() == pytest.approx(0.3, abs=0.02)
+@pytest.mark.parametrize("period", [1, 4])
+def test_dropout_loses_samples_at_its_rate_whatever_the_ticks(period):
+    sensor = Sensor(period=period / 1000, dropout=0.3)
+    shown, ticking = (
+        series(sensing(sensor, num_envs=300, control_dt=dt), 30) for dt in (None, 0.001)
+    )
+    ages = np.rint(4 * np.arange(31)[:, None] - 1000 * shown)[5:] / period
+    np.testing.assert_allclose(
+        [(ages == n).mean() for n in range(3)], [0.7, 0.21, 0.063], atol=0.02
+    )
+    np.testing.assert_array_equal(shown, ticking)
+
+
+@pytest.mark.parametrize("sensor", [Sensor(period=(0.001, 0.009)), Sensor(latency=0.001)])
+def test_a_term_that_draws_is_not_moved_by_the_samples_and_resets_of_others(sensor):
+    many, one = (sensing(sensor, lambda env: env.random.uniform(), num_envs=n) for n in (3, 1))
+    many.reset(seed=0), one.reset(seed=1)
+    for step in range(8):
+        many.max_episode_length[0] = 2
+        if step == 3:
+            many.reset([2])
+        assert idle(many)[0]["x"][1] == idle(one)[0]["x"][0]
+    assert idle(many)[0] in many.observation_space
 
 
 def test_evaluation_keeps_period_latency_and_resolution_and_drops_the_rest():

@@ -96,7 +96,7 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         self._faults: Faults = {}
         self.blocks: list[Block] = []
         """The blocks that were made in `config()`, innermost first."""
-        self.built = self._started = False
+        self.built = False
 
     @property
     def autoreset_mode(self) -> AutoresetMode:
@@ -141,14 +141,14 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         ground = self.ground = Ground(self, self._action_space())
         layer: Any = ground
         for block in self.blocks:
-            block.build_commands(layer)
+            block._build_commands(layer)
             layer = block
         self.single_action_space = layer.single_action_space
         self._expect_actions(layer.single_action_space.shape)
         self._build_managers()
         ground.single_observation_space = policy.observation_space
         for block in self.blocks:
-            block.build_observations()
+            block._build_observations()
         self.layers = self._active = Layers(ground, self.blocks)
         self._restart(np.arange(self.num_envs))
         warn_of_overlaps(self.world)
@@ -167,12 +167,14 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         """Start new episodes: in all environments, in `envs_idx`, or in `options["reset_mask"]`.
 
         Environment `i` gets the seed `seed + i`, or `seed[i]`. Returns everyone's observations.
+        The first reset is always of all.
         """
         if envs_idx is None and options and "reset_mask" in options:
             envs_idx = numeric("reset_mask", options["reset_mask"])
             if envs_idx.dtype != np.bool_:
                 raise ValueError(f"reset_mask must hold booleans, not {envs_idx.dtype}")
         rows = np.unique(env_indices(envs_idx, self.num_envs))
+        rows = rows if self._active.started else np.arange(self.num_envs)
         if len(seeded := self.random.seed(seed, rows)):
             for manager in self.managers:
                 manager.reseed(seeded)
@@ -180,14 +182,14 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
             VectorEnv.reset(self, seed=int(seed))
         self.steps_left = 0  # in case a step was interrupted
         self._restart(rows)
-        self._started = True
-        observations = self._observe(rows)
+        self._active.started = self.layers.started = True
+        observations = self._observe(rows if len(rows) < self.num_envs else None)
         return observations["policy"], self._info(observations)
 
     def step(self, actions: ArrayLike) -> tuple[Observation, Array, Array, Array, Info]:
         """Advance every environment by `dt`. Bad actions raise before anything has changed."""
         mode = self.metadata["autoreset_mode"]
-        if not self._started:
+        if not self._active.started:
             raise ResetNeeded("call reset() before step()")
         actions = self._checked(actions, self.action_shape)
         restarting = self._ended.nonzero()[0]
@@ -251,8 +253,8 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         generator = self._np_random
         return self._get_host_state() | {
             "format_version": STATE_FORMAT,
-            "blocks": [block.get_block_state() for block in self.blocks],
-            "started": self._started,
+            "blocks": [block._get_block_state() for block in self.blocks],
+            "started": self.layers.started,
             "faults": sorted(self._faults.items()),
             "time_limit": [self.max_episode_steps, self.max_episode_random_scaling],
             "np_random": None
@@ -362,8 +364,8 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
     def _load(self, state: State) -> None:
         self._set_host_state(state)
         for block, saved in zip(self.blocks, state["blocks"], strict=True):
-            block.set_block_state(saved)
-        self._started, self._faults = state["started"], dict(state["faults"])
+            block._set_block_state(saved)
+        self.layers.started, self._faults = state["started"], dict(state["faults"])
         self.max_episode_steps, self.max_episode_random_scaling = state["time_limit"]
         if state["np_random"] is not None:
             self.np_random.bit_generator.state = state["np_random"]

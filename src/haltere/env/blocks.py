@@ -45,13 +45,15 @@ class _Attaching(ABCMeta):
     """Around a finished environment, a block is also the kind of wrapper that suits it."""
 
     def __call__(cls, env: Any, *args: Any, **kwargs: Any) -> Any:
-        configuring = env.env if isinstance(env, Block) and not env.wraps else env
+        if hasattr(cls, "reset"):
+            raise ValueError(f"{cls.__name__}: a block's reset hook is called reset_state")
+        configuring = env.env if isinstance(env, Block) and not env._wraps else env
         if isinstance(configuring, BatchEnv) and not configuring.built:
             block = super().__call__(configuring, *args, **kwargs)
             configuring.blocks.append(block)
             return block
         block = type.__call__(wrappers.as_wrapper(cls, env), env, *args, **kwargs)
-        block.attach((cls, snapshot(args), snapshot(kwargs)))
+        block._attach((cls, snapshot(args), snapshot(kwargs)))
         return block
 
 
@@ -67,9 +69,9 @@ class Block(metaclass=_Attaching):
         command_space: The action space of one environment of the layer beneath.
     """
 
-    wraps = False
-    controls = False
-    any_simulator = False
+    _wraps = False
+    _controls = False
+    _any_simulator = False
     """Whether it can also wrap an environment that is not Haltere's."""
     batch: BatchEnv
     beneath: Any
@@ -79,12 +81,12 @@ class Block(metaclass=_Attaching):
 
     def __init__(self, env: Any) -> None:
         self.env = env
-        if self.wraps:
+        if self._wraps:
             super().__init__(env)  # type: ignore[call-arg]
         else:
             self.batch = env
         self.measurement = Measurement(self)
-        self.last_good: Observation | None = None
+        self._last_good: Observation | None = None
         self._buffers: dict[str, Array] = {}
 
     def build(self) -> None:
@@ -97,8 +99,15 @@ class Block(metaclass=_Attaching):
         """Hook: take in this instant, at each observation tick and after a reset."""
 
     def compute_command(self, action: Array, command: Array) -> None:
-        """Fill `command` in place. Unless this is a controller, the layer beneath does it."""
-        self.beneath.compute_command(action, command)
+        """Fill `command` with what the controllers beneath make of `action`, for the task."""
+        layer = self.beneath
+        while isinstance(layer, Block):
+            if layer._controls:
+                shape = layer.batch.num_envs, *(layer.single_action_space.shape or ())
+                given, action = np.broadcast_to(action, shape).astype(float), layer.command.copy()
+                layer.compute_command(given, action)
+            layer = layer.beneath
+        command[...] = action
 
     def buffer(self, name: str, shape: Shape = (), *, dtype: DTypeLike = np.float64) -> Array:
         """A live `(num_envs, *shape)` array of this block's, zeroed at reset and saved."""
@@ -110,38 +119,41 @@ class Block(metaclass=_Attaching):
         return self.beneath.observation
 
     @property
-    def observes(self) -> bool:
+    def _observes(self) -> bool:
         return type(self).refresh_observation is not Block.refresh_observation
 
-    def build_commands(self, beneath: Any) -> None:
+    def _build_commands(self, beneath: Any) -> None:
         self.beneath = beneath
         self.control_steps: int = beneath.control_steps
         self.command_space = self.single_action_space = beneath.single_action_space
 
-    def build_observations(self) -> None:
+    def _build_observations(self) -> None:
         self.observe_steps: int = self.beneath.observe_steps
         self.single_observation_space = self.beneath.single_observation_space
 
-    def start_episodes(self, rows: Array) -> None:
+    def _start_episodes(self, rows: Array) -> None:
         for array in self._buffers.values():
             array[rows] = 0
         self.reset_state(rows)
 
-    def settle(self, rows: Array | None) -> None:
-        """Refresh at a step's end; or for the sake of some environments, sparing the others."""
-        before = {} if rows is None else copy.deepcopy(self._buffers)
+    def _settle(self, rows: Array | None) -> None:
+        """Refresh everyone; or for the sake of some environments, sparing the others."""
+        live = [] if rows is None else [self.batch.random.draws, *self._buffers.values()]
+        before = [array.copy() for array in live]
         self.refresh_observation(self.measurement)
-        for name, saved in before.items():
-            saved[rows] = self._buffers[name][rows]
-            self._buffers[name][...] = saved
+        for array, saved in zip(live, before, strict=True):
+            saved[rows] = array[rows]
+            array[...] = saved
 
-    def get_block_state(self) -> State:
-        return copy.deepcopy({"buffers": self._buffers, "last_good": self.last_good})
+    def _get_block_state(self) -> State:
+        return copy.deepcopy({"buffers": self._buffers, "last_good": self._last_good})
 
-    def set_block_state(self, state: State) -> None:
+    def _set_block_state(self, state: State) -> None:
+        for array in self._buffers.values():
+            array[...] = 0
         for name, saved in state["buffers"].items():
             restore(name, self.buffer(name, saved.shape[1:], dtype=saved.dtype), saved)
-        self.last_good = copy.deepcopy(state["last_good"])
+        self._last_good = copy.deepcopy(state["last_good"])
 
 
 class _Periodic(Block):
@@ -174,7 +186,7 @@ class ControllerBlock(_Periodic):
         update_ratio: Its period in control ticks of the layer beneath; 0 or -1 for once a step.
     """
 
-    controls = True
+    _controls = True
     action_names: list[str] | None = None
     """A name for each column of its action, for the spec."""
 
@@ -182,8 +194,8 @@ class ControllerBlock(_Periodic):
         """Hook: fill `command` in place. It holds the previous one, or zeros after a reset."""
         raise NotImplementedError
 
-    def build_commands(self, beneath: Any) -> None:
-        super().build_commands(beneath)
+    def _build_commands(self, beneath: Any) -> None:
+        super()._build_commands(beneath)
         self.control_steps = self._period(beneath.control_steps)
         self.command = self.buffer("haltere/command", self.command_space.shape)
         self.build()
@@ -211,20 +223,29 @@ class ObserverBlock(_Periodic):
         self.name = name
 
     @property
-    def observes(self) -> bool:
+    def feature(self) -> Array:
+        """`(num_envs, ...)`, live. Assigning to it writes into it."""
+        return self._feature
+
+    @feature.setter
+    def feature(self, value: Any) -> None:
+        self._feature[...] = value
+
+    @property
+    def _observes(self) -> bool:
         return True
 
     @property
     def observation(self) -> Observation:
         return self._joined(self.beneath.observation, self.feature.copy())
 
-    def build_observations(self) -> None:
-        super().build_observations()
+    def _build_observations(self) -> None:
+        super()._build_observations()
         self.observe_steps = self._period(self.beneath.observe_steps)
         self.build()
         if not isinstance(space := getattr(self, "feature_space", None), spaces.Box):
             raise ValueError(f"{type(self).__name__} must set feature_space to a Box, not {space}")
-        self.feature = self.buffer("haltere/feature", space.shape, dtype=space.low.dtype)
+        self._feature = self.buffer("haltere/feature", space.shape, dtype=space.low.dtype)
         inner = self.single_observation_space
         tree = dict(inner.items()) if isinstance(inner, spaces.Dict) else inner
         features: Any = tree.get("features", {}) if isinstance(tree, dict) else {}
@@ -234,8 +255,8 @@ class ObserverBlock(_Periodic):
         joined["features"] = spaces.Dict(list(joined["features"].items()))
         self.single_observation_space = spaces.Dict(list(joined.items()))
 
-    def settle(self, rows: Array | None) -> None:
-        super().settle(rows)
+    def _settle(self, rows: Array | None) -> None:
+        super()._settle(rows)
         if not (finite := np.isfinite(self.feature)).all():
             for row in np.flatnonzero(~finite.reshape(len(finite), -1).all(axis=1)).tolist():
                 self.batch.report_fault(row, f"feature {self.name!r} is not finite")

@@ -37,8 +37,8 @@ class _JointController(ControllerBlock):
                 )
             layer = layer.beneath
 
-    def build_observations(self) -> None:
-        super().build_observations()
+    def _build_observations(self) -> None:
+        super()._build_observations()
         for name, value in zip(self._terms, self._joints(), strict=True):
             if value.shape != self.command.shape:
                 raise ValueError(

@@ -42,13 +42,9 @@ class Ground:
         groups = [self.groups["policy"], *self.groups.values()]
         for group in groups:
             if name in group.terms:
-                group.build()
-                return group.sampler.value(group.terms[name])
+                return group.reading(name, self.env.offset)
         known = dict.fromkeys(name for group in groups for name in group.terms)
         raise ValueError(unknown("observation term", name, known))
-
-    def compute_command(self, action: Array, command: Array) -> None:
-        command[...] = action
 
 
 class Layers:
@@ -57,11 +53,13 @@ class Layers:
     def __init__(self, ground: Ground, blocks: "list[Block]") -> None:
         self.ground, self.blocks = ground, blocks
         self.top: Any = blocks[-1] if blocks else ground
+        self.started = False
+        """Whether there has been a reset through these layers."""
         env = self._env = ground.env
         self.action_shape = (env.num_envs, *(self.top.single_action_space.shape or ()))
-        self._own = [block for block in reversed(env.blocks) if block.controls]
-        self._wrapping = [b for b in reversed(blocks[len(env.blocks) :]) if b.controls]
-        self._observers = [block for block in blocks if block.observes]
+        self._own = [block for block in reversed(env.blocks) if block._controls]
+        self._wrapping = [b for b in reversed(blocks[len(env.blocks) :]) if b._controls]
+        self._observers = [block for block in blocks if block._observes]
         samplers = [(group.sampler, group.sampler.offsets) for group in ground.groups.values()]
         step, periods = env.timing.step, [block.observe_steps for block in self._observers]
         ticks = {at for every in (env.timing.control, *periods) for at in range(0, step, every)}
@@ -83,22 +81,21 @@ class Layers:
                 env.report_fault(env_idx, cause)
             offset, env.steps_left = stop, env.timing.step - stop
             if env.steps_left:
-                env.readings.clear()
                 for sampler in samplers:
                     sampler.tick(offset)
                 for block in self._observers:
                     if offset % block.observe_steps == 0:
-                        block.refresh_observation(block.measurement)
+                        block._settle(None)
 
     def restart(self, rows: Array) -> None:
         for block in self.blocks:
-            block.start_episodes(rows)
+            block._start_episodes(rows)
 
     def refresh(self, observation: Observation, rows: Array | None) -> None:
         """Let observers see the end of a step, or the reset of some environments."""
         self.ground.known = observation
         for block in self._observers:
-            block.settle(rows)
+            block._settle(rows)
 
     def output(self, observation: Observation, faulty: list[int]) -> Observation:
         """The outermost observation. After a fault, it is the last good one."""
@@ -110,9 +107,9 @@ class Layers:
             def keep(new: Array, old: Array) -> None:
                 new[held] = old[held]
 
-            if held and outermost.last_good is not None:
-                mapped(keep, observation, outermost.last_good)
-            outermost.last_good = mapped(np.copy, observation)
+            if held and outermost._last_good is not None:
+                mapped(keep, observation, outermost._last_good)
+            outermost._last_good = mapped(np.copy, observation)
         self.ground.known = None
         return observation
 

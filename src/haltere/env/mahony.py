@@ -21,6 +21,7 @@ class MahonyFilter(ObserverBlock):
     Args:
         env: The environment.
         gyro, accelerometer: Observation terms of any group, in the IMU's axes and raw units.
+            Both may name one `read_imu` term.
         kp: How fast the accelerometer corrects the tilt, 1/s. The default is low because a robot
             that speeds up or turns looks tilted to an accelerometer.
         ki: How fast it corrects the gyro's bias, 1/s².
@@ -48,8 +49,9 @@ class MahonyFilter(ObserverBlock):
 
     def build(self) -> None:
         for name in self._terms:
-            if (shape := self.measurement[name].shape[1:]) != (3,):
-                raise ValueError(f"observation term {name!r} has shape {shape}; an IMU's is (3,)")
+            wanted = (6,) if len(set(self._terms)) == 1 else (3,)
+            if (shape := self.measurement[name].shape[1:]) != wanted:
+                raise ValueError(f"observation term {name!r} has shape {shape}; expected {wanted}")
         self._gravity = float(np.linalg.norm(self.batch.world.model.opt.gravity))
         if not self._gravity:
             raise ValueError("a MahonyFilter needs gravity, and the model has none")
@@ -58,8 +60,17 @@ class MahonyFilter(ObserverBlock):
     def refresh_observation(self, measurement: Measurement) -> None:
         gyro, force = (np.asarray(measurement[name], np.float64) for name in self._terms)
         # Dividing by gravity, not by the reading's own size, lets footfalls and flights cancel.
-        up = force / self._gravity
-        _update(gyro, up, measurement.t, self.kp, self.ki, self.period, self._quat, self.bias)
+        up = force[:, :3] / self._gravity
+        _update(
+            gyro[:, -3:].copy(),
+            up,
+            measurement.t,
+            self.kp,
+            self.ki,
+            self.period,
+            self._quat,
+            self.bias,
+        )
         self.feature[...] = self._quat
 
 

@@ -30,7 +30,7 @@ class StackObservation(Block):
             at each step.
     """
 
-    any_simulator = True
+    _any_simulator = True
 
     def __init__(
         self,
@@ -60,8 +60,8 @@ class StackObservation(Block):
         inner = self.beneath.observation if self._frames.passes_some else None
         return self._frames.read(inner, self._row)
 
-    def build_observations(self) -> None:
-        super().build_observations()
+    def _build_observations(self) -> None:
+        super()._build_observations()
         self._foreign = isinstance(self.beneath, ForeignGround)
         self._row: Row = self.beneath.row if self._foreign else ALL
         step, skip = 1 if self._foreign else self.batch.timing.step, self.skip_frames_ratio
@@ -74,21 +74,21 @@ class StackObservation(Block):
         self.single_observation_space = self._frames.space
         self.build()
 
-    def start_episodes(self, rows: Array) -> None:
+    def _start_episodes(self, rows: Array) -> None:
         self._frames.restart(rows)
-        super().start_episodes(rows)
+        super()._start_episodes(rows)
 
-    def final_observation(self, observation: Any, row: int) -> Any:
+    def _final_observation(self, observation: Any, row: int) -> Any:
         """The last stack of an episode that another vector environment has already reset."""
         self._frames.stage(observation, row)
         self._frames.write(self._clock(), self._period)
         return self._frames.read(observation, row)
 
-    def get_block_state(self) -> State:
-        return super().get_block_state() | self._frames.get_state()
+    def _get_block_state(self) -> State:
+        return super()._get_block_state() | self._frames.get_state()
 
-    def set_block_state(self, state: State) -> None:
-        super().set_block_state(state)
+    def _set_block_state(self, state: State) -> None:
+        super()._set_block_state(state)
         self._frames.set_state(state)
 
     def _clock(self) -> Array:

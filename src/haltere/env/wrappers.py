@@ -6,11 +6,10 @@ from typing import Any, Self
 
 import gymnasium
 import numpy as np
-from gymnasium.error import ResetNeeded
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
-from gymnasium.wrappers import OrderEnforcing, TimeLimit
+from gymnasium.wrappers import Autoreset, OrderEnforcing, TimeLimit
 
 from haltere._checks import State
 from haltere.env.batch import BatchEnv
@@ -27,7 +26,7 @@ def as_wrapper(block: Any, env: Any) -> type:
     batched = isinstance(env, VectorEnv)
     if _core(env) is not None:
         face: type = _Ours
-    elif block.any_simulator:
+    elif block._any_simulator:
         face = _ForeignBatch if batched else _ForeignSingle
     else:
         raise ValueError(
@@ -39,7 +38,7 @@ def as_wrapper(block: Any, env: Any) -> type:
 
 @functools.cache
 def _mixed(block: type, face: type, wrapper: type) -> type:
-    names = {"__module__": block.__module__, "__doc__": block.__doc__, "wraps": True}
+    names = {"__module__": block.__module__, "__doc__": block.__doc__, "_wraps": True}
     return type(block.__name__, (block, face, wrapper), names)
 
 
@@ -57,22 +56,21 @@ class _Face(RecordConstructorArgs):
     env: Any
     single_action_space: Any
     single_observation_space: Any
-    build_commands: Any
-    build_observations: Any
-    get_block_state: Any
-    set_block_state: Any
+    _build_commands: Any
+    _build_observations: Any
+    _get_block_state: Any
+    _set_block_state: Any
 
     def __init__(self, env: Any) -> None:
         wrapper: Any = VectorWrapper if isinstance(env, VectorEnv) else gymnasium.Wrapper
         wrapper.__init__(self, env)
 
-    def attach(self, arguments: tuple[Any, ...]) -> None:
+    def _attach(self, arguments: tuple[Any, ...]) -> None:
         block, args, kwargs = self._arguments = arguments
         names = list(inspect.signature(block.__init__).parameters)[2:]
         self._saved_kwargs = dict(zip(names, args, strict=False)) | kwargs  # for `EnvSpec`
-        self._started = False
-        self.build_commands(self._beneath())
-        self.build_observations()
+        self._build_commands(self._beneath())
+        self._build_observations()
         spaces = self.single_action_space, self.single_observation_space
         if isinstance(self.env, VectorEnv):
             spaces = (
@@ -88,11 +86,10 @@ class _Face(RecordConstructorArgs):
         raise NotImplementedError
 
     def _own_state(self) -> State:
-        return {"block": self.get_block_state(), "started": self._started}
+        return {"block": self._get_block_state()}
 
     def _set_own_state(self, state: State) -> None:
-        self.set_block_state(state["block"])
-        self._started = state["started"]
+        self._set_block_state(state["block"])
 
 
 def _rebuild(env: Any, block: Any, args: Any, kwargs: Any, state: State) -> Any:
@@ -113,18 +110,14 @@ class _Ours(_Face):
         self._inner: Layers = core.layers
         self._wrappers: list[_Ours] = [*getattr(core, "_wrappers", []), self]
 
-    def attach(self, arguments: tuple[Any, ...]) -> None:
-        super().attach(arguments)
+    def _attach(self, arguments: tuple[Any, ...]) -> None:
+        super()._attach(arguments)
         self.layers: Layers = Layers(self._inner.ground, [*self._inner.blocks, self])  # type: ignore[list-item]
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
-        result = self.batch.under(self.layers, self.env.reset, *args, **kwargs)
-        self._started = True
-        return result
+        return self.batch.under(self.layers, self.env.reset, *args, **kwargs)
 
     def step(self, actions: Any) -> Any:
-        if not self._started:
-            raise ResetNeeded("call reset() before step()")
         return self.batch.under(self.layers, self.env.step, actions)
 
     def train(self) -> Self:
@@ -138,6 +131,14 @@ class _Ours(_Face):
         return self
 
     @property
+    def autoreset_mode(self) -> AutoresetMode:
+        return self.batch.autoreset_mode
+
+    @autoreset_mode.setter
+    def autoreset_mode(self, mode: AutoresetMode | str) -> None:
+        self.batch.autoreset_mode = mode
+
+    @property
     def training(self) -> bool:
         return self.batch.training
 
@@ -149,6 +150,13 @@ class _Ours(_Face):
     def set_state(self, state: State) -> None:
         """See `BatchEnv.set_state`."""
         load_or_restore(state, self.get_state(), self._load)
+
+    def _own_state(self) -> State:
+        return super()._own_state() | {"started": self.layers.started}
+
+    def _set_own_state(self, state: State) -> None:
+        super()._set_own_state(state)
+        self.layers.started = state["started"]
 
     def _load(self, state: State) -> None:
         for wrapper, saved in zip(self._wrappers, state["wrappers"], strict=True):
@@ -168,14 +176,13 @@ class ForeignGround:
         batched = isinstance(env, VectorEnv)
         self.row = ALL if batched else 0
         self.clock = np.zeros(env.num_envs if batched else 1, np.int64)
+        self.ended = np.zeros(len(self.clock), np.bool_)
+        """Whose next step is a reset."""
         self.observation: Any = None
         self.single_action_space = env.single_action_space if batched else env.action_space
         self.single_observation_space = (
             env.single_observation_space if batched else env.observation_space
         )
-
-    def compute_command(self, action: Any, command: Any) -> None:
-        command[...] = action
 
 
 class _Foreign(_Face):
@@ -183,7 +190,7 @@ class _Foreign(_Face):
     measurement: Any
     observation: Any
     refresh_observation: Any
-    start_episodes: Any
+    _start_episodes: Any
 
     def _beneath(self) -> Any:
         return ForeignGround(self.env)
@@ -194,18 +201,43 @@ class _Foreign(_Face):
         return self.observation
 
     def _restart(self, rows: Any) -> None:
-        self.beneath.clock[rows] = 0
-        self.start_episodes(rows)
+        self.beneath.clock[rows] = self.beneath.ended[rows] = 0
+        self._start_episodes(rows)
+
+    def get_state(self) -> State:
+        """This wrapper's state, and that of the environment beneath, which must offer one."""
+        inner = self._inner_method("get_state")()
+        return {"format_version": STATE_FORMAT, "env": inner, "wrapper": self._own_state()}
+
+    def set_state(self, state: State) -> None:
+        load_or_restore(state, self.get_state(), self._load)
+
+    def _load(self, state: State) -> None:
+        self._set_own_state(state["wrapper"])
+        self._inner_method("set_state")(state["env"])
+
+    def _inner_method(self, name: str) -> Any:
+        owner = next((env for env in _chain(self.env) if hasattr(env, name)), self.env)
+        return getattr(owner, name)
 
     def _own_state(self) -> State:
-        return super()._own_state() | {"clock": self.beneath.clock.copy()}
+        clocks = {key: getattr(self.beneath, key).copy() for key in ("clock", "ended")}
+        return super()._own_state() | clocks
 
     def _set_own_state(self, state: State) -> None:
         super()._set_own_state(state)
-        self.beneath.clock[...] = state["clock"]
+        self.beneath.clock[...], self.beneath.ended[...] = state["clock"], state["ended"]
+
+
+def _chain(env: Any) -> list[Any]:
+    return [env] if env is env.unwrapped else [env, *_chain(env.env)]
 
 
 class _ForeignSingle(_Foreign):
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self._autoresets = any(isinstance(layer, Autoreset) for layer in _chain(env))
+
     def reset(self, **kwargs: Any) -> Any:
         observation, info = self.env.reset(**kwargs)
         self._restart([0])
@@ -214,14 +246,17 @@ class _ForeignSingle(_Foreign):
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
         self.beneath.clock[0] += 1
+        if self._autoresets:
+            self._restart(self.beneath.ended.copy())
+            self.beneath.ended[0] = terminated or truncated
         return self._shown(observation), reward, terminated, truncated, info
 
 
 class _ForeignBatch(_Foreign):
-    final_observation: Any
+    _final_observation: Any
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
-        rows = (options or {}).get("reset_mask", slice(None))  # first: Gymnasium pops it
+        rows = (options or {}).get("reset_mask", ALL)  # first: Gymnasium pops it
         observations, info = self.env.reset(seed=seed, options=options)
         self._restart(rows)
         return self._shown(observations), info
@@ -229,17 +264,15 @@ class _ForeignBatch(_Foreign):
     def step(self, actions: Any) -> Any:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         mode = AutoresetMode(self.env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        clock, ended = self.beneath.clock, np.flatnonzero(np.logical_or(terminated, truncated))
-        clock += 1
-        if mode is AutoresetMode.SAME_STEP and len(ended):
-            finals = info["final_obs"].copy()
-            for row in ended.tolist():
-                finals[row] = self.final_observation(finals[row], row)
-            info = info | {"final_obs": finals}
-            clock[ended] = 0
-        if len(restarted := np.flatnonzero(clock == 0)):
-            self._restart(restarted)
-        shown = self._shown(observations)
+        ended = np.logical_or(terminated, truncated)
+        self.beneath.clock += 1
         if mode is AutoresetMode.NEXT_STEP:
-            clock[ended] = -1  # so that the next step is their start
-        return shown, rewards, terminated, truncated, info
+            self._restart(self.beneath.ended.copy())
+            self.beneath.ended[...] = ended
+        elif mode is AutoresetMode.SAME_STEP and ended.any():
+            finals = info["final_obs"].copy()
+            for row in np.flatnonzero(ended).tolist():
+                finals[row] = self._final_observation(finals[row], row)
+            info = info | {"final_obs": finals}
+            self._restart(ended)
+        return self._shown(observations), rewards, terminated, truncated, info

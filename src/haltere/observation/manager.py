@@ -177,7 +177,8 @@ class ObservationManager(Manager):
         if not self._pipelines:
             self.build()
         if values is not None:
-            return self._shaped(self._tick(values))
+            with self.sampler.lending(filled=False):
+                return self._shaped(self._tick(values))
         if not self._any_due:
             return self._shaped([pipeline.read(pipeline.history) for pipeline in self._pipelines])
 
@@ -195,17 +196,26 @@ class ObservationManager(Manager):
         if not faults:
             return self._shaped(outputs)
         self.hold(np.array(list(faults)))
-        for row, name in faults.items():
-            self._host.report_fault(row, f"observation term {name!r} is not finite")
+        self._report(faults)
         return self.get_observations()
 
     observation = get_observations
 
     def peek(self, offset: int) -> Observation:
         """The observations `offset` physics steps into a step, with a newest frame not kept."""
-        self.sampler.peek()
         keys = self.random.keys + np.uint64(offset << 32 | offset)  # for noise of its own
-        return self._shaped([pipeline.peek(keys, self._training) for pipeline in self._pipelines])
+        with self.sampler.lending(filled=True):
+            outputs = [pipeline.peek(keys, self._training) for pipeline in self._pipelines]
+        self._report({row: name for p in self._pipelines for row, name in p.faults().items()})
+        return self._shaped(outputs)
+
+    def reading(self, name: str, offset: int) -> Array:
+        """One term's raw value, after its sensor, `offset` physics steps into a step."""
+        self.build()
+        value = self.sampler.value(self.terms[name], sampled=not offset and not self._any_due)
+        if offset and not (finite := np.isfinite(value)).all():
+            self._report(dict.fromkeys(np.nonzero(~finite)[0].tolist(), name))
+        return value
 
     def get_state(self) -> State:
         self.build()
@@ -241,6 +251,10 @@ class ObservationManager(Manager):
         settings = [stages.read_stages(term, noise, self._history_len) for term in terms]
         return Pipeline(name, settings, self.layout, self._host.num_envs, dtype)
 
+    def _report(self, faults: dict[int, str]) -> None:
+        for row, name in faults.items():
+            self._host.report_fault(row, f"observation term {name!r} is not finite")
+
     def _new_histories(self) -> list[History]:
         return [pipeline.new_history(self._host.num_envs) for pipeline in self._pipelines]
 
@@ -256,7 +270,6 @@ class ObservationManager(Manager):
         slots = self.sampler.slots
         for (_, slot), value in zip(slots, checked_values(slots, values), strict=True):
             slot[...] = value
-        self._host.readings.clear()
         self._deployed = self._deployed or self._new_histories()
         everyone = np.ones_like(self._due)
         outputs = []

@@ -147,7 +147,7 @@ class Pipeline:
                 low, high = np.minimum(low, 0), np.maximum(high, 0)
             bounds.append((low, high))
         low, high = np.concatenate(bounds, axis=1).astype(self.dtype).reshape(2, *shape)
-        return Box(low, high, dtype=self.dtype.type)
+        return Box(low, high, shape, self.dtype.type)
 
     def column_names(self) -> list[str]:
         return [

@@ -1,7 +1,7 @@
 """The first two stages of an observation group: calling its terms, and their sensors."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -75,21 +75,26 @@ class Sampler:
             self._run_sensors(0, self._everyone)
             self._fill()
             return
-        with self._undoing(but=np.flatnonzero(due)):
+        with self._undoing(but=due, slots=True):
             self._run_sensors(0, due)
             self._fill()
 
-    def peek(self) -> None:
-        """Fill the slots in the middle of a step, and leave no trace."""
+    @contextmanager
+    def lending(self, *, filled: bool) -> Iterator[None]:
+        """Let the slots hold other values for a while, such as this instant's, with no trace."""
         self._host.readings.clear()
-        with self._undoing():
-            self._fill()
+        with self._undoing(slots=True):
+            if filled:
+                self._fill()
+            yield
         self._host.readings.clear()
 
-    def value(self, term: Term) -> Array:
-        """One term's raw reading now, through its sensor, in a new array. It leaves no trace."""
+    def value(self, term: Term, *, sampled: bool) -> Array:
+        """One term's raw reading, in a new array: its frame's if `sampled`, or else a new one."""
         if sensor := self._sensors.get(term):
             return sensor.reading(self._training).copy()
+        if sampled:
+            return dict(self.slots)[term].astype(term.dtype)
         value = np.empty(term.shape, term.dtype)
         with self._undoing():
             term.read_into(value)
@@ -97,11 +102,14 @@ class Sampler:
 
     def get_state(self) -> State:
         sensors = {term.name: sensor.get_state() for term, sensor in self._sensors.items()}
-        return {"clock": self._clock.copy(), "sensors": sensors}
+        values = {term.name: slot.copy() for term, slot in self._plain}
+        return {"clock": self._clock.copy(), "sensors": sensors, "values": values}
 
     def set_state(self, state: State) -> None:
         self._host.readings.clear()
         restore("the sensors' clock", self._clock, state["clock"])
+        for term, slot in self._plain:
+            restore(term.title, slot, state["values"][term.name])
         for term, sensor in self._sensors.items():
             sensor.set_state(state["sensors"][term.name])
 
@@ -114,8 +122,13 @@ class Sampler:
             return
         now = self._clock + offset
         for term, sensor in self._sensors.items():
-            if (rows := sensor.sampling(now, offset, due)) is not None:
+            rows = sensor.sampling(now, offset, due)
+            if offset == 0 and term in self._shared:  # its other uses need it in every frame
                 self._call(term, sensor.raw)
+            elif rows is not None:
+                with nullcontext() if rows.all() else self._undoing(but=rows):
+                    term.read_into(sensor.raw)
+            if rows is not None:
                 sensor.take(now, rows)
             if offset % self._timing.tick == 0:
                 sensor.deliver(now, due, self._training)
@@ -142,23 +155,26 @@ class Sampler:
             readings[first] = slot
 
     @contextmanager
-    def _undoing(self, but: Array | None = None) -> Iterator[None]:
+    def _undoing(self, but: Array | None = None, slots: bool = False) -> Iterator[None]:
         """Undo what calling the terms does to their state, except in some environments.
 
         A term always computes the whole batch. If it keeps state or draws random numbers, an
         extra call after a partial reset would otherwise move every environment on.
         """
-        before = {key: array.copy() for key, array in self._live_state().items()}
-        yield
-        for key, array in self._live_state().items():
-            if (saved := before.get(key)) is not None and saved.shape == array.shape:
-                if but is not None:
-                    saved[but] = array[but]
-                array[...] = saved
+        before = {key: array.copy() for key, array in self._live_state(slots).items()}
+        try:
+            yield
+        finally:
+            for key, array in self._live_state(slots).items():
+                if (saved := before.get(key)) is not None and saved.shape == array.shape:
+                    if but is not None:
+                        saved[but] = array[but]
+                    array[...] = saved
 
-    def _live_state(self) -> dict[object, Array]:
+    def _live_state(self, slots: bool) -> dict[object, Array]:
         state: dict[object, Array] = {None: self._host.random.draws}
         state.update((k, a) for k, a in self._host.buffers.items() if not k.startswith("haltere/"))
+        state.update(self._plain if slots else [])
         for term, _ in self.slots:
             state.update(((term, name), array) for name, array in term.arrays().items())
         return state

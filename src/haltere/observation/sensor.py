@@ -31,7 +31,7 @@ class Sensor:
         noise: The standard deviation of a Gaussian, drawn for each sample and column.
         bias: An offset for each episode and column, uniform in ±`bias` or in the range.
         resolution: Readings are rounded to multiples of this.
-        dropout: The chance that a new reading is lost, so that the last one is shown again.
+        dropout: The chance that a sample is lost, so that the one before is shown for longer.
     """
 
     period: Setting | None = None
@@ -81,7 +81,8 @@ class SensorBatch:
         """The points of a step at which a sample may be needed; 0 is its end."""
 
         num_envs, width = term.shape[0], math.prod(term.shape[1:])
-        depth = math.ceil(self._latencies[1] / self._periods[0]) + 1
+        waiting = self._latencies[1] + timing.tick * ("dropout" in self._has)
+        depth = math.ceil(waiting / self._periods[0]) + 1
         require_room(f"the latency of {term.title}", num_envs, depth, width, term.dtype)
         dtype = np.result_type(term.dtype, np.float32) if term.dtype.kind == "f" else term.dtype
         self.raw = np.zeros(term.shape, dtype)
@@ -122,12 +123,16 @@ class SensorBatch:
     def deliver(self, now: Array, due: Array, training: bool) -> None:
         """Hold the newest sample that has arrived."""
         newest = np.maximum(now - self._latency, 0) // self._period
-        fresh = due & (newest != self._arrived)
+        sample = newest.copy()
+        while training and "dropout" in self._has:
+            chance = self._random.keyed(self._salt + 1, sample, 1)[:, 0]
+            lost = (chance < self._dropout) & (sample > np.maximum(self._arrived, 0))
+            if not lost.any():
+                break
+            sample -= lost
+        fresh = due & (sample > self._arrived)
         np.copyto(self._arrived, newest, where=due)
-        if training and "dropout" in self._has:
-            chance = self._random.keyed(self._salt + 1, newest, 1)[:, 0]
-            fresh &= (chance >= self._dropout) | (newest == 0)
-        _hold(newest, fresh, self._ring, self._stamps, self._held, self._shown)
+        _hold(sample, fresh, self._ring, self._stamps, self._held, self._shown)
 
     def reading(self, training: bool) -> Array:
         """What the sensor shows, in the term's own dtype. It may be a live array."""
@@ -163,7 +168,7 @@ class SensorBatch:
         waits = np.arange(shortest, min(longest, shortest + step) + 1)
         offsets: set[int] = set()
         for period in range(self._periods[0], self._periods[1] + 1):
-            if step % period:  # environments are then out of phase
+            if step % period or "dropout" in self._has:  # any sample may be the one shown
                 offsets.update(range(0, step, math.gcd(period, step)))
             else:
                 offsets.update(np.unique((reads - waits) // period * period % step).tolist())

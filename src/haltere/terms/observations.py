@@ -3,6 +3,7 @@
 from haltere._checks import Array
 from haltere._names import Patterns
 from haltere.env.agent import AgentHost
+from haltere.env.blocks import ControllerBlock
 from haltere.env.contacts import ContactManager
 from haltere.env.entity import Entity
 from haltere.env.joints import JointActionManager
@@ -17,6 +18,8 @@ def _each_axis(names: list[str]) -> list[str]:
 
 
 def _action_names(env: AgentHost) -> list[str] | None:
+    if controllers := [b for b in getattr(env, "blocks", []) if isinstance(b, ControllerBlock)]:
+        return controllers[-1].action_names
     return [name for m in getattr(env, "action_managers", []) for name in m.names] or None
 
 
