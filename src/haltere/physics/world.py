@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from mujoco import batch
 
 from haltere._checks import Array
 from haltere._names import Patterns, match
@@ -121,6 +122,19 @@ class World(Simulations):
         columns = self._once(World._contact_columns, bodies, against)
         forces = self._sensordata.take(columns, axis=1)
         return forces if columns.ndim == 2 else forces.sum(axis=2)
+
+    def current(self, name: str) -> Array:
+        """A field of the data or of the model, to read. If all share it, it has just one row.
+
+        Unlike `param`, this never gives each simulation a copy of its own.
+        """
+        if name in batch.DATA_FIELDS:
+            return getattr(self, name)
+        return self._params[name] if name in self._params else self.nominal(name)[None]
+
+    def varies(self, name: str) -> bool:
+        """Whether each simulation has its own value of a model field: see `param`."""
+        return name in self._params
 
     def _once(self, resolve: Callable[..., Array], *patterns: Any) -> Array:
         key = (resolve, *[tuple(p) if isinstance(p, list) else p for p in patterns])

@@ -1,0 +1,120 @@
+"""`Rays`: a bundle that is fixed in a moving frame."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from haltere._checks import Array, number, numeric
+from haltere.physics.rays import culling
+from haltere.physics.rays.layout import DIRECTION, FAR, NEAR, ORIGIN, RAY, TILE
+
+MAX_RAYS = 1 << 24
+_SIDE = math.isqrt(TILE)
+
+
+class Rays:
+    """Rays in the axes of a frame, sorted once into tiles of neighbours.
+
+    Args:
+        directions: `(..., 3)`, of any length but zero. Results have the shape `(...)`.
+        origins: Where they start; this broadcasts against `directions`.
+        near, far: The stretch of each ray that sees: numbers, or one for each ray.
+        see_out: See out of a shape that a ray starts in, as a camera does. Otherwise the ray
+            hits it from within, as in `mj_ray`.
+        spread: The angle between neighbours in radians, to fade textures too fine to resolve.
+        headlight: The direction in which the model's headlight shines; by default along each ray.
+        image: The shape is `(height, width)` and neighbours are adjacent, which spares the sort.
+    """
+
+    def __init__(
+        self,
+        directions: ArrayLike,
+        *,
+        origins: ArrayLike = (0.0, 0.0, 0.0),
+        near: ArrayLike = 0.0,
+        far: ArrayLike = math.inf,
+        see_out: bool = False,
+        spread: float = 0.0,
+        headlight: ArrayLike | None = None,
+        image: bool = False,
+    ) -> None:
+        aims, starts = _vectors("directions", directions), _vectors("origins", origins)
+        try:
+            self.shape: tuple[int, ...] = np.broadcast_shapes(aims.shape, starts.shape)[:-1]
+        except ValueError:
+            raise ValueError(
+                f"origins of shape {starts.shape} do not fit directions of shape {aims.shape}"
+            ) from None
+        self.size = math.prod(self.shape)
+        if not 1 <= self.size <= MAX_RAYS:
+            raise ValueError(f"a bundle holds 1 to {MAX_RAYS:,} rays, not {self.size:,}")
+        if image and len(self.shape) != 2:
+            raise ValueError(f"an image's rays have shape (height, width), not {self.shape}")
+        self.see_out, self.spread = bool(see_out), number("spread", spread, 0)
+        self.headlight = None
+        if headlight is not None:
+            self.headlight = _unit("headlight", _vectors("headlight", headlight)).reshape(3)
+
+        table = np.empty((*self.shape, RAY), np.float32)
+        table[..., ORIGIN : ORIGIN + 3] = starts
+        table[..., DIRECTION : DIRECTION + 3] = _unit("directions", aims)
+        for column, name, value in (NEAR, "near", near), (FAR, "far", far):
+            if (given := numeric(name, value)).shape not in ((), self.shape):
+                raise ValueError(f"{name} must be a number or of shape {self.shape}")
+            table[..., column] = given
+        table = table.reshape(self.size, RAY)
+        if not ((table[:, NEAR] >= 0) & (table[:, NEAR] < table[:, FAR])).all():
+            raise ValueError("rays need 0 <= near < far")
+
+        order = _blocks(*self.shape) if image else _clusters(table)
+        self.order: Array = order.astype(np.uint32)
+        """`(tiles, TILE)`: the ray in each lane. Spare lanes repeat a neighbour."""
+        self.tiles: Array = np.ascontiguousarray(table.take(order, axis=0).swapaxes(1, 2))[None]
+        self.cones = culling.cones(self.tiles)
+        self.cone = culling.whole_cone(self.tiles)
+
+
+def _vectors(what: str, value: ArrayLike) -> Array:
+    array = numeric(what, value)
+    if array.shape[-1:] != (3,):
+        raise ValueError(f"{what} must have shape (..., 3), got {array.shape}")
+    if array.size > 3 * MAX_RAYS:
+        raise ValueError(f"a bundle holds 1 to {MAX_RAYS:,} rays, not {array.size // 3:,}")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{what} must be finite")
+    return array.astype(np.float64, copy=False)
+
+
+def _unit(what: str, vectors: Array) -> Array:
+    lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None]
+    if not lengths.all():
+        raise ValueError(f"{what} must not be zero")
+    return vectors / lengths
+
+
+def _blocks(height: int, width: int) -> Array:
+    """Square tiles, in squares of four by four so that a group is compact too."""
+    down, across = np.indices((-(-height // _SIDE), -(-width // _SIDE))).reshape(2, -1)
+    by_group = np.lexsort((across // 4, down // 4))
+    rows = np.minimum(down[by_group, None] * _SIDE + np.arange(_SIDE), height - 1)
+    columns = np.minimum(across[by_group, None] * _SIDE + np.arange(_SIDE), width - 1)
+    return (rows[:, :, None] * width + columns[:, None, :]).reshape(-1, TILE)
+
+
+def _clusters(table: Array) -> Array:
+    """Cut the bundle across its widest extent, again and again, at whole powers of two tiles."""
+    points = table[:, :NEAR].copy()
+    # Origins that lie a whole bundle apart count for less than a modest turn, in any unit.
+    points[:, :DIRECTION] /= 4 * np.ptp(points[:, :DIRECTION], axis=0).max() or 1
+    tiles, pending = [], [np.arange(len(points))]
+    while pending:
+        part = pending.pop()
+        if len(part) <= TILE:
+            tiles.append(np.resize(part, TILE))
+            continue
+        own = points[part]
+        cut = 1 << ((len(part) - 1).bit_length() - 1)
+        part = part[np.argsort(own[:, np.ptp(own, axis=0).argmax()], kind="stable")]
+        pending += [part[cut:], part[:cut]]
+    return np.array(tiles)

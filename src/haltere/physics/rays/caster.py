@@ -1,0 +1,191 @@
+"""`Caster`: what a bundle of rays sees in each environment."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from haltere._checks import Array, EnvIndices, env_indices, integer, numeric
+from haltere._names import Patterns, match
+from haltere.physics.rays import paint, surfaces
+from haltere.physics.rays.bundle import Rays
+from haltere.physics.rays.layout import AIM, ALPHA, DIRECTIONAL, HFIELD, KIND, MESH
+from haltere.physics.rays.scenery import Appearance, Geometry, Scenery, lights_of
+from haltere.physics.rays.source import Source, frozen
+from haltere.physics.rays.tracing import Results, require_castable, trace
+from haltere.physics.scene import names_in
+
+MAX_GEOMS = 1_000_000
+_PLACEMENT = ("geom_pos", "geom_quat", "body_pos", "body_quat")
+
+
+class Hits(NamedTuple):
+    """What each ray met, as `(environments, *rays.shape)`."""
+
+    distance: Array
+    """float32, in the model's unit of length. A miss has the ray's `far`."""
+    geom: Array
+    """int32 ids, and -1 for a miss."""
+
+
+class Caster:
+    """Casts rays at the geoms of a `World`, or of a `Single` simulation, as they now stand.
+
+        caster = Caster(world, exclude="head")
+        hits = caster.cast(Rays(directions), world.xpos[:, head], world.xmat[:, head])
+
+    An environment's results do not depend on the others or on the number of threads. A geom whose
+    alpha is 0 is not seen, and any other is opaque. What has a pose that is not finite sees
+    nothing and is not seen.
+
+    Args:
+        source: The simulations.
+        groups: The geom groups that are seen, from 0 to 5; by default all.
+        exclude: Names or patterns of bodies whose geoms are not seen.
+        static: See only geoms that no joint moves.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        groups: Sequence[int] | None = None,
+        exclude: Patterns | None = None,
+        static: bool = False,
+    ) -> None:
+        self.source = source
+        model = source.model
+        if model.ngeom > MAX_GEOMS:
+            raise ValueError(f"rays can see at most {MAX_GEOMS:,} geoms, not {model.ngeom:,}")
+        self._geoms = _chosen(model, groups, exclude, static)
+        self._kinds = model.geom_type.copy()
+        kinds, bodies = self._kinds[self._geoms], model.geom_bodyid[self._geoms]
+        self._has_height_fields = bool((kinds == HFIELD).any())
+        self._height_fields: tuple[Array, ...] | None = None
+        self._meshes = surfaces.meshes(model) if (kinds >= MESH).any() else None
+        self._tree_depth = int(model.bvh_depth.max(initial=0))
+        self._looks: tuple[Array, Array] | None = None
+        self._textures: tuple[Array, Array, int] | None = None
+        # Reading any pose makes a world compute all of them at every step. Terrain needs none.
+        self._fixed: tuple[Array, Array] | None = None
+        mocap = model.body_mocapid[model.body_rootid[bodies]] >= 0
+        if not (_jointed(model)[bodies] | mocap).any():
+            data = mujoco.MjData(model)
+            mujoco.mj_kinematics(model, data)
+            self._fixed = data.geom_xpos[None].copy(), data.geom_xmat[None].copy()
+
+    def cast(
+        self, rays: Rays, pos: ArrayLike, mat: ArrayLike, *, envs_idx: EnvIndices = None
+    ) -> Hits:
+        """The nearest geom along each ray.
+
+        Args:
+            rays: The bundle.
+            pos: `(n, 3)`: where its frame is in each of the `n` environments that are cast for.
+            mat: `(n, 3, 3)` or `(n, 9)`: that frame's rotation matrix, as in MuJoCo's `xmat`.
+            envs_idx: Those environments; by default all.
+        """
+        rows, frames = self._frames(rays, pos, mat, envs_idx)
+        distance, geom = (np.empty((len(rows), rays.size), t) for t in (np.float32, np.int32))
+        trace(self.scenery(rows), rays, frames, Results(distance, geom), self.source.num_threads)
+        return Hits(distance.reshape(len(rows), *rays.shape), geom.reshape(len(rows), *rays.shape))
+
+    def colours(
+        self,
+        rays: Rays,
+        pos: ArrayLike,
+        mat: ArrayLike,
+        *,
+        envs_idx: EnvIndices = None,
+        shadows: bool = False,
+        dtype: DTypeLike = np.float32,
+    ) -> Array:
+        """`(n, *rays.shape, 3)` red, green and blue: float32 up to 1, or uint8 up to 255.
+
+        A miss shows the model's skybox, or else black. The other arguments are those of `cast`.
+        """
+        if np.dtype(dtype) not in (np.float32, np.uint8):
+            raise ValueError(f"colours are float32 or uint8, not {np.dtype(dtype)}")
+        rows, frames = self._frames(rays, pos, mat, envs_idx)
+        scenery = self.scenery(rows, lit=True, shadows=shadows)
+        if rays.headlight is not None and (look := scenery.appearance) is not None:
+            look.lights[:, -1, KIND] = DIRECTIONAL
+            with np.errstate(invalid="ignore", over="ignore"):
+                look.lights[:, -1, AIM : AIM + 3] = (frames[:, :3] * rays.headlight).sum(axis=2)
+        colour = np.empty((len(rows), rays.size, 3), dtype)
+        trace(scenery, rays, frames, Results(colour=colour), self.source.num_threads)
+        return colour.reshape(len(rows), *rays.shape, 3)
+
+    def scenery(self, rows: Array, *, lit: bool = False, shadows: bool = False) -> Scenery:
+        """Some environments as they now stand, for `trace`. Colours need them `lit`."""
+        source = self.source
+        if self._fixed is None or any(map(source.varies, _PLACEMENT)):
+            xpos, xmat = source.current("geom_xpos"), source.current("geom_xmat")
+        else:
+            xpos, xmat = self._fixed
+        radii = source.model.geom_rbound
+        if self._has_height_fields:
+            resized = source.varies("hfield_size")
+            if self._height_fields is None or resized or source.varies("hfield_data"):
+                self._height_fields = surfaces.height_fields(source)
+            if resized:
+                radii = np.where(self._kinds == HFIELD, np.inf, radii)
+        if self._looks is None or paint.looks_vary(source):
+            looks = paint.looks(source)
+            self._looks = looks, looks[..., ALPHA] != 0
+        looks, visible = self._looks
+        poses, sizes = (frozen(xpos), frozen(xmat)), frozen(source.current("geom_size"))
+        geometry = Geometry(self._geoms, self._kinds, frozen(radii), *poses, sizes, visible)
+        look = self._appearance(looks, rows, shadows) if lit else None
+        return Scenery(rows, geometry, self._height_fields, self._meshes, self._tree_depth, look)
+
+    def _appearance(self, looks: Array, rows: Array, shadows: bool) -> Appearance:
+        model = self.source.model
+        if self._textures is None:
+            has_uv = (self._kinds >= MESH) & (model.geom_dataid >= 0)
+            has_uv[has_uv] = model.mesh_texcoordadr[model.geom_dataid[has_uv]] >= 0
+            skies = np.flatnonzero(model.tex_type == paint.SKYBOX).tolist()
+            self._textures = has_uv, paint.texture_table(model), [*skies, -1][0]
+        has_uv, table, sky = self._textures
+        lights = lights_of(self.source, rows, shadows)
+        return Appearance(has_uv, looks, table, frozen(model.tex_data), sky, *lights)
+
+    def _frames(
+        self, rays: Rays, pos: ArrayLike, mat: ArrayLike, envs_idx: EnvIndices
+    ) -> tuple[Array, Array]:
+        if not isinstance(rays, Rays):
+            raise ValueError(f"rays must be a bundle made by Rays(directions), got {rays!r:.80}")
+        rows = np.array(env_indices(envs_idx, self.source.num_envs))
+        count, pos, mat = len(rows), numeric("pos", pos), numeric("mat", mat)
+        require_castable(count, rays.size)
+        if pos.shape != (count, 3) or mat.shape not in ((count, 3, 3), (count, 9)):
+            raise ValueError(
+                f"for {count} environments, pos must be ({count}, 3) and mat ({count}, 3, 3) or "
+                f"({count}, 9); got {pos.shape} and {mat.shape}"
+            )
+        frames = np.empty((count, 4, 3))
+        frames[:, :3], frames[:, 3] = mat.reshape(count, 3, 3), pos
+        return rows, frames
+
+
+def _jointed(model: mujoco.MjModel) -> Array:
+    """For each body, whether some joint moves it."""
+    return model.body_dofnum[model.body_weldid] > 0
+
+
+def _chosen(
+    model: mujoco.MjModel, groups: Sequence[int] | None, exclude: Patterns | None, static: bool
+) -> Array:
+    seen = ~_jointed(model)[model.geom_bodyid] if static else np.ones(model.ngeom, np.bool_)
+    if groups is not None:
+        if np.ndim(groups) != 1:
+            raise ValueError(f"groups must be a list of geom groups such as (0, 1), got {groups!r}")
+        last = mujoco.mjNGROUP - 1
+        wanted = [integer("a geom group", group, 0, last) for group in groups]
+        seen &= np.isin(model.geom_group.clip(0, last), wanted)
+    if exclude not in (None, [], ()):
+        hidden = match("body", exclude, names_in(model, "body"))  # type: ignore[arg-type]
+        seen &= ~np.isin(model.geom_bodyid, hidden)
+    return np.flatnonzero(seen)

@@ -1,0 +1,212 @@
+"""Bring geoms into the rays' frame, and list those that each tile might hit."""
+
+import numpy as np
+
+from haltere._checks import Array
+from haltere._jit import kernel
+from haltere.physics.rays.layout import (
+    APEX,
+    AXIS,
+    BOX,
+    CAPSULE,
+    CONE,
+    COS,
+    CYLINDER,
+    DIRECTION,
+    ELLIPSOID,
+    FAR,
+    GROUP,
+    OFFSET,
+    ORIGIN,
+    PLANE,
+    RADIUS,
+    REACH,
+    ROTATION,
+    SHAPE,
+    SIN,
+    SIZE,
+    SPHERE,
+    TILE,
+)
+
+_SLACK = 1e-5  # of a distance, for rounding in float32
+
+
+def cones(rays: Array) -> Array:
+    """Bounds on each tile of rays and on each group of tiles."""
+    bounds = np.empty((len(rays), -(-rays.shape[1] // GROUP), GROUP + 1, CONE), np.float32)
+    _bound_tiles(rays, bounds, GROUP)
+    return bounds
+
+
+def whole_cone(rays: Array) -> Array:
+    """One bound on all the rays of one environment."""
+    bounds = np.empty((1, 1, rays.shape[1] + 1, CONE), np.float32)
+    _bound_tiles(rays, bounds, rays.shape[1])
+    return bounds[0, 0, -1].copy()
+
+
+def everywhere() -> Array:
+    """The cone that holds every ray."""
+    cone = np.zeros(CONE, np.float32)
+    cone[REACH] = np.inf
+    return cone
+
+
+def cull(
+    geometry: tuple[Array, ...], rows: Array, frames: Array, cone: Array, bounds: Array, tiles: int
+) -> tuple[Array, Array, Array]:
+    """The placed shapes, and the geoms of tile `t` as `listed[starts[e, t] : starts[e, t + 1]]`."""
+    geoms, kinds = geometry[:2]
+    shapes = np.empty((len(rows), len(kinds), SHAPE), np.float32)
+    starts = np.empty((len(rows), tiles + 1), np.int64)
+    listed = np.empty(len(rows) * tiles * len(geoms) + 1, np.int32)
+    spheres, ids = np.empty((2, len(geoms), 4), np.float32), np.empty((2, len(geoms)), np.int32)
+    _cull(*geometry, rows, frames, cone, bounds, shapes, starts, listed, spheres, ids)
+    return shapes, starts, listed
+
+
+@kernel
+def _bound_tiles(rays: Array, bounds: Array, group: int) -> None:
+    for e in range(len(rays)):
+        for g in range(bounds.shape[1]):
+            first, last = g * group, min((g + 1) * group, rays.shape[1])
+            for t in range(first, last):
+                _bound_tile(rays[e, t], bounds[e, g, t - first])
+            _merge(bounds[e, g], last - first, bounds[e, g, group])
+
+
+@kernel
+def _bound_tile(rays: Array, cone: Array) -> None:
+    x = y = z = u = v = w = reach = radius = chord = 0.0
+    for k in range(TILE):
+        x, y, z = x + rays[ORIGIN, k], y + rays[ORIGIN + 1, k], z + rays[ORIGIN + 2, k]
+        u, v, w = u + rays[DIRECTION, k], v + rays[DIRECTION + 1, k], w + rays[DIRECTION + 2, k]
+    length = np.sqrt(u * u + v * v + w * w) + 1e-30
+    x, y, z, u, v, w = x / TILE, y / TILE, z / TILE, u / length, v / length, w / length
+    for k in range(TILE):
+        a, b, c = rays[ORIGIN, k] - x, rays[ORIGIN + 1, k] - y, rays[ORIGIN + 2, k] - z
+        radius = max(radius, a * a + b * b + c * c)
+        a, b, c = rays[DIRECTION, k] - u, rays[DIRECTION + 1, k] - v, rays[DIRECTION + 2, k] - w
+        chord = max(chord, a * a + b * b + c * c)
+        reach = max(reach, rays[FAR, k])
+    angle = _angle(chord) if length > 1 else np.pi
+    _set_cone(cone, x, y, z, u, v, w, angle, np.sqrt(radius), reach)
+
+
+@kernel
+def _merge(parts: Array, count: int, cone: Array) -> None:
+    x = y = z = u = v = w = reach = radius = angle = 0.0
+    for i in range(count):
+        x, y, z = x + parts[i, APEX], y + parts[i, APEX + 1], z + parts[i, APEX + 2]
+        u, v, w = u + parts[i, AXIS], v + parts[i, AXIS + 1], w + parts[i, AXIS + 2]
+    length = np.sqrt(u * u + v * v + w * w) + 1e-30
+    x, y, z, u, v, w = x / count, y / count, z / count, u / length, v / length, w / length
+    for i in range(count):
+        a, b, c = parts[i, APEX] - x, parts[i, APEX + 1] - y, parts[i, APEX + 2] - z
+        radius = max(radius, np.sqrt(a * a + b * b + c * c) + parts[i, RADIUS])
+        a, b, c = parts[i, AXIS] - u, parts[i, AXIS + 1] - v, parts[i, AXIS + 2] - w
+        own = np.arcsin(parts[i, SIN]) if parts[i, COS] > 0 and length > 0.1 else np.pi
+        angle = max(angle, _angle(a * a + b * b + c * c) + own)
+        reach = max(reach, parts[i, REACH])
+    _set_cone(cone, x, y, z, u, v, w, angle, radius, reach)
+
+
+@kernel
+def _angle(squared_chord: float) -> float:
+    return 2 * np.arcsin(min(np.sqrt(squared_chord) / 2, 1.0))
+
+
+@kernel
+def _set_cone(
+    cone: Array, x: float, y: float, z: float, u: float, v: float, w: float,
+    angle: float, radius: float, reach: float,
+) -> None:  # fmt: skip
+    keep = 1.0 if angle < 1.5 else 0.0  # with no axis and no angle, a cone passes everything
+    cone[APEX], cone[APEX + 1], cone[APEX + 2] = x, y, z
+    cone[AXIS], cone[AXIS + 1], cone[AXIS + 2] = keep * u, keep * v, keep * w
+    cone[COS], cone[SIN] = keep * np.cos(angle + _SLACK), keep * np.sin(angle + _SLACK)
+    cone[RADIUS], cone[REACH] = radius + _SLACK * (abs(x) + abs(y) + abs(z)), reach
+
+
+@kernel
+def _read(c: Array) -> tuple[float, ...]:
+    return c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7], c[8], c[9]
+
+
+@kernel
+def _touches(cone: tuple[float, ...], x: float, y: float, z: float, radius: float) -> bool:
+    """Whether a sphere meets a cone. Not if anything is NaN."""
+    x, y, z = x - cone[APEX], y - cone[APEX + 1], z - cone[APEX + 2]
+    u, v, w = cone[AXIS], cone[AXIS + 1], cone[AXIS + 2]
+    along = x * u + y * v + z * w
+    a, b, c = y * w - z * v, z * u - x * w, x * v - y * u
+    radius += cone[RADIUS]
+    room, reach = radius + along * cone[SIN], radius + cone[REACH]
+    beside = (a * a + b * b + c * c) * cone[COS] * cone[COS] <= room * room
+    return beside & (along >= -radius) & (x * x + y * y + z * z <= reach * reach)
+
+
+@kernel
+def _radius(kind: int, x: float, y: float, z: float, given: float) -> float:
+    """From the size, since MuJoCo's own radius does not follow a change to it."""
+    if kind == PLANE:
+        return np.sqrt(x * x + y * y) if x > 0 and y > 0 else np.inf
+    if kind == SPHERE:
+        return x
+    if kind == CAPSULE:
+        return x + y
+    if kind == CYLINDER:
+        return np.sqrt(x * x + y * y)
+    if kind == ELLIPSOID:
+        return max(x, y, z)
+    return np.sqrt(x * x + y * y + z * z) if kind == BOX else given
+
+
+@kernel
+def _cull(
+    geoms: Array, kinds: Array, radii: Array, xpos: Array, xmat: Array, sizes: Array,
+    visible: Array, rows: Array, frames: Array, whole: Array, bounds: Array,
+    shapes: Array, starts: Array, listed: Array, spheres: Array, ids: Array,
+) -> None:  # fmt: skip
+    total, tiles = 0, starts.shape[1] - 1
+    for e in range(len(rows)):
+        p, s, v = rows[e] % len(xpos), rows[e] % len(sizes), rows[e] % len(visible)
+        f, cone, count = frames[e], _read(whole), 0
+        for g in geoms:
+            a, b, c = xpos[p, g, 0] - f[3, 0], xpos[p, g, 1] - f[3, 1], xpos[p, g, 2] - f[3, 2]
+            x = np.float32(f[0, 0] * a + f[1, 0] * b + f[2, 0] * c)
+            y = np.float32(f[0, 1] * a + f[1, 1] * b + f[2, 1] * c)
+            z = np.float32(f[0, 2] * a + f[1, 2] * b + f[2, 2] * c)
+            size = _radius(kinds[g], sizes[s, g, 0], sizes[s, g, 1], sizes[s, g, 2], radii[g])
+            radius = np.float32(size + _SLACK * (size + abs(a) + abs(b) + abs(c)))
+            if not (visible[v, g] and _touches(cone, x, y, z, radius)):  # type: ignore[arg-type]
+                continue
+            spheres[0, count, 0], spheres[0, count, 1], spheres[0, count, 2] = x, y, z
+            spheres[0, count, 3], ids[0, count] = radius, g
+            count += 1
+            for i in range(3):
+                m0, m1, m2 = xmat[p, g, i], xmat[p, g, 3 + i], xmat[p, g, 6 + i]
+                for j in range(3):
+                    shapes[e, g, ROTATION + 3 * i + j] = m0 * f[0, j] + m1 * f[1, j] + m2 * f[2, j]
+                shapes[e, g, OFFSET + i] = -(m0 * a + m1 * b + m2 * c)
+                shapes[e, g, SIZE + i] = sizes[s, g, i]
+
+        # Each candidate is written and then kept or not, as a branch here would be a coin toss.
+        own = e % len(bounds)
+        for group in range(bounds.shape[1]):
+            cone, near = _read(bounds[own, group, GROUP]), 0
+            for i in range(count):
+                x, y, z = spheres[0, i, 0], spheres[0, i, 1], spheres[0, i, 2]
+                spheres[1, near, 0], spheres[1, near, 1], spheres[1, near, 2] = x, y, z
+                spheres[1, near, 3], ids[1, near] = spheres[0, i, 3], ids[0, i]
+                near += _touches(cone, x, y, z, spheres[0, i, 3])  # type: ignore[arg-type]
+            for t in range(group * GROUP, min((group + 1) * GROUP, tiles)):
+                cone = _read(bounds[own, group, t - group * GROUP])
+                starts[e, t] = total
+                for i in range(near):
+                    listed[total] = ids[1, i]
+                    total += _touches(
+                        cone, spheres[1, i, 0], spheres[1, i, 1], spheres[1, i, 2], spheres[1, i, 3]
+                    )
+        starts[e, tiles] = total

@@ -1,0 +1,299 @@
+"""Rays against height fields and meshes, one ray at a time, after the primitives."""
+
+import mujoco
+import numpy as np
+
+from haltere._checks import Array
+from haltere._jit import kernel
+from haltere.physics.rays.layout import (
+    DIRECTION,
+    DISTANCE,
+    GEOM,
+    HFIELD,
+    MESH,
+    NEAR,
+    NORMAL,
+    OFFSET,
+    ORIGIN,
+    TILE,
+    UV,
+)
+from haltere.physics.rays.source import Source, frozen
+
+Vector = tuple[float, float, float]
+
+_BLOCK = 8  # cells along a side of the blocks that a ray may pass over at once
+_TINY = 1e-30
+_SEAM = 1e-7  # triangles overlap by this fraction, so that no ray slips between two
+
+
+def height_fields(source: Source) -> tuple[Array, ...]:
+    """What `intersect_height_fields` needs of a model."""
+    model = source.model
+    blocks = -(-(model.hfield_nrow - 1) // _BLOCK) * -(-(model.hfield_ncol - 1) // _BLOCK)
+    columns = model.hfield_nrow, model.hfield_ncol, model.hfield_adr, np.cumsum(blocks) - blocks
+    grids = np.stack(columns, axis=1).astype(np.int64)
+    heights = frozen(source.current("hfield_data"))
+    ceilings = np.zeros((len(heights), blocks.sum()), np.float32)
+    _find_ceilings(grids, heights, ceilings)
+    return (
+        frozen(model.geom_dataid),
+        grids,
+        frozen(source.current("hfield_size")),
+        heights,
+        ceilings,
+    )
+
+
+def meshes(model: mujoco.MjModel) -> tuple[Array, ...]:
+    """What `intersect_meshes` needs of a model."""
+    firsts = [getattr(model, f"mesh_{k}adr") for k in ("bvh", "face", "vert", "normal", "texcoord")]
+    names = (
+        "geom_dataid", "bvh_child", "bvh_nodeid", "bvh_aabb", "mesh_face", "mesh_vert",
+        "mesh_facenormal", "mesh_normal", "mesh_facetexcoord", "mesh_texcoord",
+    )  # fmt: skip
+    return np.stack(firsts, axis=1), *(frozen(getattr(model, name)) for name in names)
+
+
+@kernel
+def _find_ceilings(grids: Array, heights: Array, ceilings: Array) -> None:
+    for e in range(len(heights)):
+        for h in range(len(grids)):
+            rows, columns, first, at = grids[h, 0], grids[h, 1], grids[h, 2], grids[h, 3]
+            for top in range(0, rows - 1, _BLOCK):
+                for left in range(0, columns - 1, _BLOCK):
+                    for r in range(top, min(top + _BLOCK + 1, rows)):
+                        for c in range(left, min(left + _BLOCK + 1, columns)):
+                            height = heights[e, first + r * columns + c]
+                            ceilings[e, at] = max(ceilings[e, at], height)
+                    at += 1
+
+
+@kernel
+def _turned(s: Array, rays: Array, row: int, k: int) -> Vector:
+    """A vector of the frame in a shape's axes."""
+    a, b, c = np.float64(rays[row, k]), np.float64(rays[row + 1, k]), np.float64(rays[row + 2, k])
+    return (
+        s[0] * a + s[1] * b + s[2] * c,
+        s[3] * a + s[4] * b + s[5] * c,
+        s[6] * a + s[7] * b + s[8] * c,
+    )
+
+
+@kernel
+def _record(hits: Array, k: int, s: Array, geom: int, t: float, normal: Vector) -> None:
+    hits[DISTANCE, k], hits[GEOM, k] = t, geom
+    for i in range(3):
+        hits[NORMAL + i, k] = s[i] * normal[0] + s[3 + i] * normal[1] + s[6 + i] * normal[2]
+
+
+@kernel
+def _rate(step: float) -> float:
+    return 1 / (step if abs(step) > _TINY else _TINY)
+
+
+@kernel
+def _slab(start: float, rate: float, low: float, high: float) -> tuple[float, float]:
+    a, b = (low - start) * rate, (high - start) * rate
+    return (a, b) if a < b else (b, a)
+
+
+@kernel
+def _index(x: float, low: int, high: int) -> int:
+    return (int(x) if x < high else high) if x > low else low  # NaN gives `low`
+
+
+@kernel
+def intersect_height_fields(
+    rays: Array, kinds: Array, shapes: Array, starts: Array, listed: Array, see_out: bool,
+    hits: Array, rows: Array, assets: Array, grids: Array, sizes: Array, heights: Array,
+    ceilings: Array,
+) -> None:  # fmt: skip
+    """Put height fields into `hits` where they are nearer than what is there."""
+    for e in range(len(hits)):
+        for t in range(hits.shape[1]):
+            for i in range(starts[e, t], starts[e, t + 1]):
+                g = listed[i]
+                if kinds[g] == HFIELD:
+                    h, own = assets[g], rows[e] % len(heights)
+                    _height_field(
+                        rays[e % len(rays), t], shapes[e, g], g, see_out, hits[e, t],
+                        sizes[rows[e] % len(sizes), h], grids[h, 0], grids[h, 1],
+                        heights[own, grids[h, 2] :], ceilings[own, grids[h, 3] :],
+                    )  # fmt: skip
+
+
+@kernel
+def _height_field(
+    rays: Array, s: Array, geom: int, see_out: bool, hits: Array, size: Array, rows: int,
+    columns: int, heights: Array, ceilings: Array,
+) -> None:  # fmt: skip
+    """Walk each ray over the grid, in units of cells, until it changes sides of the surface."""
+    sx, sy, sz = (columns - 1) / (2 * size[0]), (rows - 1) / (2 * size[1]), 1 / size[2]
+    across, down = (columns + _BLOCK - 2) // _BLOCK, (rows + _BLOCK - 2) // _BLOCK
+    x_shift, y_shift, base = s[OFFSET] + size[0], s[OFFSET + 1] + size[1], -size[3] * sz
+    for k in range(TILE):
+        (x, y, z), (dx, dy, dz) = _turned(s, rays, ORIGIN, k), _turned(s, rays, DIRECTION, k)
+        x, y, z = (x + x_shift) * sx, (y + y_shift) * sy, (z + s[OFFSET + 2]) * sz
+        dx, dy, dz = dx * sx, dy * sy, dz * sz
+        rx, ry = _rate(dx), _rate(dy)
+        (x0, x1), (y0, y1) = _slab(x, rx, 0.0, columns - 1.0), _slab(y, ry, 0.0, rows - 1.0)
+        z0, z1 = _slab(z, _rate(dz), base, 1.001)
+        enter, leave = max(x0, y0, z0), min(x1, y1, z1)
+        t, end = max(enter, rays[NEAR, k]), min(leave, hits[DISTANCE, k])
+        if not t < end:
+            continue
+        bx = _index(x + t * dx, 0, columns - 2) // _BLOCK
+        by = _index(y + t * dy, 0, rows - 2) // _BLOCK
+        ux, uy = int(rx > 0), int(ry > 0)
+        begin, below, found, nx, ny, nz = t, False, False, 0.0, 0.0, 0.0
+        while not found and t < end and 0 <= bx < across and 0 <= by < down:
+            tx, ty = ((bx + ux) * _BLOCK - x) * rx, ((by + uy) * _BLOCK - y) * ry
+            stop = min(tx, ty, end)
+            if below or min(z + t * dz, z + stop * dz) <= ceilings[by * across + bx]:
+                c, r = _index(x + t * dx, 0, columns - 2), _index(y + t * dy, 0, rows - 2)
+                while not found and t < stop and 0 <= c < columns - 1 and 0 <= r < rows - 1:
+                    cx, cy = (c + ux - x) * rx, (r + uy - y) * ry
+                    out, u, v, at = min(cx, cy, stop), x - c, y - r, r * columns + c
+                    h00, h01 = np.float64(heights[at]), heights[at + 1]
+                    h10, h11 = heights[at + columns], np.float64(heights[at + columns + 1])
+                    # A cell is two triangles, which meet where u = v.
+                    split = (v - u) * _rate(dx - dy)
+                    while not found and t < out:
+                        to = split if t < split < out else out
+                        if u - v + 0.5 * (t + to) * (dx - dy) > 0:
+                            gx, gy = h01 - h00, h11 - h01
+                        else:
+                            gx, gy = h11 - h10, h10 - h00
+                        gap, closing = z - h00 - gx * u - gy * v, dz - gx * dx - gy * dy
+                        if t == begin and gap + t * closing < 0:
+                            below = True
+                            if t == enter:  # through a wall or the bottom
+                                found = True
+                                nx, ny, nz = -dx * (t == x0), -dy * (t == y0), -dz * (t == z0)
+                                break
+                        if (gap + to * closing < 0) != below:
+                            below = not below
+                            if below or not see_out:
+                                found, nx, ny, nz = True, -gx * sx, -gy * sy, sz
+                                to = min(max(-gap * _rate(closing), t), to)
+                        t = to
+                    c, r = (c + 2 * ux - 1, r) if cx < cy else (c, r + 2 * uy - 1)
+            if not found:
+                t = max(t, stop)
+                bx, by = (bx + 2 * ux - 1, by) if tx < ty else (bx, by + 2 * uy - 1)
+        if below and not found and not see_out and end == leave:
+            found, t = True, leave
+            nx, ny, nz = dx * (t == x1), dy * (t == y1), dz * (t == z1)
+        if found:
+            _record(hits, k, s, geom, t, (nx, ny, nz))
+
+
+@kernel
+def intersect_meshes(
+    rays: Array, kinds: Array, shapes: Array, starts: Array, listed: Array, see_out: bool,
+    hits: Array, stack: Array, firsts: Array, assets: Array, children: Array, leaves: Array,
+    boxes: Array, faces: Array, vertices: Array, face_normals: Array, normals: Array,
+    face_uvs: Array, uvs: Array,
+) -> None:  # fmt: skip
+    """Put meshes into `hits` where they are nearer than what is there."""
+    for e in range(len(hits)):
+        for t in range(hits.shape[1]):
+            for i in range(starts[e, t], starts[e, t + 1]):
+                g = listed[i]
+                if kinds[g] < MESH or assets[g] < 0 or firsts[assets[g], 0] < 0:
+                    continue
+                tile, out, s, first = (
+                    rays[e % len(rays), t],
+                    hits[e, t],
+                    shapes[e, g],
+                    firsts[assets[g]],
+                )
+                root, face, vertex, normal, uv = first[0], first[1], first[2], first[3], first[4]
+                for k in range(TILE):
+                    x, y, z = _turned(s, tile, ORIGIN, k)
+                    o = x + s[OFFSET], y + s[OFFSET + 1], z + s[OFFSET + 2]
+                    d = _turned(s, tile, DIRECTION, k)
+                    rate = _rate(d[0]), _rate(d[1]), _rate(d[2])
+                    near, best = np.float64(tile[NEAR, k]), np.float64(out[DISTANCE, k])
+                    hit, u, v, depth = -1, 0.0, 0.0, 0
+                    stack[0] = root
+                    if _entry(boxes, root, o, rate, near) < best:
+                        depth = 1
+                    while depth:
+                        depth -= 1
+                        node = stack[depth]
+                        if leaves[node] >= 0:
+                            f = face + leaves[node]
+                            a = _point(vertices, vertex + faces[f, 0])
+                            b = _point(vertices, vertex + faces[f, 1])
+                            c = _point(vertices, vertex + faces[f, 2])
+                            distance, p, q = _triangle(o, d, a, b, c, see_out)
+                            if near <= distance < best:
+                                hit, best, u, v = f, distance, p, q
+                            continue
+                        one, other = root + children[node, 0], root + children[node, 1]
+                        to_one = _entry(boxes, one, o, rate, near)
+                        to_other = _entry(boxes, other, o, rate, near)
+                        if to_one < to_other:  # the nearer goes on top
+                            one, other, to_one, to_other = other, one, to_other, to_one
+                        stack[depth] = one
+                        depth += to_one < best
+                        stack[depth] = other
+                        depth += to_other < best
+                    if hit < 0:
+                        continue
+                    x = y = z = p = q = 0.0
+                    for corner in range(3):
+                        weight = u if corner == 1 else v if corner == 2 else 1 - u - v
+                        n = _point(normals, normal + face_normals[hit, corner])
+                        x, y, z = x + weight * n[0], y + weight * n[1], z + weight * n[2]
+                        if uv >= 0:
+                            p += weight * uvs[uv + face_uvs[hit, corner], 0]
+                            q += weight * uvs[uv + face_uvs[hit, corner], 1]
+                    _record(out, k, s, g, best, (x, y, z))
+                    out[UV, k], out[UV + 1, k] = p, q
+
+
+@kernel
+def _point(points: Array, i: int) -> Vector:
+    return np.float64(points[i, 0]), np.float64(points[i, 1]), np.float64(points[i, 2])
+
+
+@kernel
+def _entry(boxes: Array, node: int, o: Vector, rate: Vector, near: float) -> float:
+    """The distance to a box of the hierarchy, or infinity."""
+    enter, leave = near, np.inf
+    for i in range(3):
+        # The box was fitted before its vertices were rounded to float32.
+        half = boxes[node, 3 + i] + 1e-6 * (boxes[node, 3 + i] + abs(boxes[node, i]))
+        middle, half = (boxes[node, i] - o[i]) * rate[i], half * abs(rate[i])
+        enter = middle - half if middle - half > enter else enter
+        leave = middle + half if middle + half < leave else leave
+    return enter if enter <= leave else np.inf
+
+
+@kernel
+def _minus(a: Vector, b: Vector) -> Vector:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@kernel
+def _cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@kernel
+def _dot(a: Vector, b: Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@kernel
+def _triangle(o: Vector, d: Vector, a: Vector, b: Vector, c: Vector, see_out: bool) -> Vector:
+    """The distance, or infinity, and the weights of `b` and `c` (Möller and Trumbore, 1997)."""
+    ab, ac, ao = _minus(b, a), _minus(c, a), _minus(o, a)
+    p, q = _cross(d, ac), _cross(ao, ab)
+    scale = 1 / _dot(ab, p)
+    u, v = _dot(ao, p) * scale, _dot(d, q) * scale
+    inside = (u >= -_SEAM) & (v >= -_SEAM) & (u + v <= 1 + _SEAM) & ((scale > 0) | (not see_out))
+    return _dot(ac, q) * scale if inside else np.inf, u, v

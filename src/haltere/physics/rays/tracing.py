@@ -1,0 +1,146 @@
+"""Run the stages of a cast over pieces that fit the cache, on several threads."""
+
+import functools
+import os
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from haltere._checks import Array
+from haltere._jit import kernel
+from haltere.physics.rays import culling, lighting, paint, primitives, surfaces
+from haltere.physics.rays.bundle import Rays
+from haltere.physics.rays.layout import DISTANCE, GEOM, GROUP, HIT, RAY, TILE
+from haltere.physics.rays.scenery import Appearance, Scenery
+
+MAX_CAST = 1 << 30
+"""Rays in one cast, over all environments."""
+
+_PIECE = 32 * GROUP  # tiles
+_PAIRS = 1 << 22  # of a tile and a geom in one piece, which bounds the list of candidates
+_SHAPES = 1 << 13  # placed in one piece, unless one environment has more
+
+
+class Results(NamedTuple):
+    """`(environments, rays, ...)` arrays to fill. Those that are not wanted are `None`."""
+
+    distance: Array | None = None
+    geom: Array | None = None
+    colour: Array | None = None
+
+
+def require_castable(environments: int, rays: int) -> None:
+    if environments * rays > MAX_CAST:
+        raise ValueError(
+            f"{environments:,} environments of {rays:,} rays each exceed the limit of "
+            f"{MAX_CAST:,} rays in one cast; use fewer rays, or cast for some environments at a time"
+        )
+
+
+def trace(scenery: Scenery, rays: Rays, frames: Array, results: Results, threads: int) -> None:
+    """Fill `results`. `frames` is `(environments, 4, 3)`: a rotation matrix, then a position."""
+    count, tiles, geoms = len(frames), len(rays.order), max(len(scenery.geometry.kinds), 1)
+    room = max(GROUP, min(_PIECE, _PAIRS // geoms // GROUP * GROUP))
+    together = max(1, min(room // tiles, _SHAPES // geoms))
+    pieces = [
+        (slice(e, e + together), slice(t, t + room))
+        for e in range(0, count, together)
+        for t in range(0, tiles, room)
+    ]
+    workers, pending = min(threads, len(pieces)), iter(pieces)
+
+    def work() -> None:
+        for envs, part in pending:
+            _trace_piece(scenery, rays, frames, results, envs, part)
+
+    helpers = [_pool(threads).submit(work) for _ in range(workers - 1)]
+    try:
+        work()
+    finally:
+        pieces.clear()  # after an error or Ctrl-C, the helpers stop too
+        if helpers:
+            wait(helpers)
+    for helper in helpers:
+        helper.result()
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads - 1, "haltere-rays")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits no threads
+
+
+def _trace_piece(
+    scenery: Scenery, rays: Rays, frames: Array, results: Results, envs: slice, part: slice
+) -> None:
+    rows, frames = scenery.rows[envs], frames[envs]
+    tiles, order = rays.tiles[:, part], rays.order[part]
+    cones = rays.cones[:, part.start // GROUP : part.stop // GROUP]
+    hits, shapes = _nearest(scenery, rows, frames, tiles, rays.cone, cones, rays.see_out)
+    if results.distance is not None:
+        _scatter(hits, DISTANCE, order, results.distance[envs])
+    if results.geom is not None:
+        _scatter(hits, GEOM, order, results.geom[envs])
+    if results.colour is not None and (look := scenery.appearance) is not None:
+        light = _light(scenery, look, envs, frames, tiles, hits)
+        paint.paint(
+            tiles, hits, shapes, frames, rows, scenery.geometry.kinds, look.has_uv, look.looks,
+            look.textures, look.texels, look.sky, np.float32(rays.spread), light,
+        )  # fmt: skip
+        scale, offset = (255, 0.5) if results.colour.dtype == np.uint8 else (1, 0)
+        _scatter_colours(light, order, np.float32(scale), np.float32(offset), results.colour[envs])
+
+
+def _nearest(
+    scenery: Scenery, rows: Array, frames: Array, tiles: Array, cone: Array, cones: Array,
+    see_out: bool,
+) -> tuple[Array, Array]:  # fmt: skip
+    count = tiles.shape[1]
+    shapes, starts, listed = culling.cull(scenery.geometry, rows, frames, cone, cones, count)
+    hits = np.empty((len(rows), count, HIT, TILE), np.float32)
+    shared = tiles, scenery.geometry.kinds, shapes, starts, listed, see_out, hits
+    primitives.intersect(*shared, np.empty(primitives.WORK, np.float32))
+    if scenery.height_fields is not None:
+        surfaces.intersect_height_fields(*shared, rows, *scenery.height_fields)
+    if scenery.meshes is not None:
+        stack = np.empty(scenery.tree_depth + 3, np.int64)
+        surfaces.intersect_meshes(*shared, stack, *scenery.meshes)
+    return hits, shapes
+
+
+def _light(
+    scenery: Scenery, look: Appearance, envs: slice, frames: Array, tiles: Array, hits: Array
+) -> Array:
+    lights, work = look.lights[envs], np.empty(lighting.WORK, np.float32)
+    shaded = np.empty((look.shadows, *hits.shape[:2], TILE), np.bool_)
+    for index in range(look.shadows):
+        feelers = np.empty((*hits.shape[:2], RAY, TILE), np.float32)
+        lighting.shadow_rays(tiles, hits, frames, lights, index, feelers, work)
+        bounds = culling.everywhere(), culling.cones(feelers)
+        blockers, _ = _nearest(scenery, scenery.rows[envs], frames, feelers, *bounds, True)
+        shaded[index] = blockers[:, :, GEOM] >= 0
+    light = np.empty((*hits.shape[:2], 4, TILE), np.float32)
+    lighting.illuminate(tiles, hits, frames, lights, shaded, light, work)
+    return light
+
+
+@kernel
+def _scatter(hits: Array, row: int, order: Array, out: Array) -> None:
+    for e in range(len(hits)):
+        for t in range(len(order)):
+            for k in range(TILE):
+                out[e, order[t, k]] = hits[e, t, row, k]
+
+
+@kernel
+def _scatter_colours(colours: Array, order: Array, scale: Any, offset: Any, out: Array) -> None:
+    for e in range(len(colours)):
+        for t in range(len(order)):
+            for k in range(TILE):
+                at = order[t, k]
+                for c in range(3):
+                    out[e, at, c] = colours[e, t, c, k] * scale + offset
