@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from haltere._checks import Array, EnvIndices, env_indices, integer, numeric
 from haltere._names import Patterns, match
-from haltere.physics.rays import paint, surfaces
+from haltere.physics.rays import surfaces
 from haltere.physics.rays.bundle import Rays
-from haltere.physics.rays.layout import AIM, ALPHA, DIRECTIONAL, HFIELD, KIND, MESH
+from haltere.physics.rays.layout import AIM, ALPHA, DIRECTIONAL, HFIELD, KIND, MESH, SKYBOX
+from haltere.physics.rays.looks import looks_of, looks_vary, texture_table
 from haltere.physics.rays.scenery import Appearance, Geometry, Scenery, lights_of
 from haltere.physics.rays.source import Source, frozen
 from haltere.physics.rays.tracing import Results, require_castable, trace
@@ -132,8 +133,8 @@ class Caster:
                 self._height_fields = surfaces.height_fields(source)
             if resized:
                 radii = np.where(self._kinds == HFIELD, np.inf, radii)
-        if self._looks is None or paint.looks_vary(source):
-            looks = paint.looks(source)
+        if self._looks is None or looks_vary(source):
+            looks = looks_of(source)
             self._looks = looks, looks[..., ALPHA] != 0
         looks, visible = self._looks
         poses, sizes = (frozen(xpos), frozen(xmat)), frozen(source.current("geom_size"))
@@ -146,8 +147,8 @@ class Caster:
         if self._textures is None:
             has_uv = (self._kinds >= MESH) & (model.geom_dataid >= 0)
             has_uv[has_uv] = model.mesh_texcoordadr[model.geom_dataid[has_uv]] >= 0
-            skies = np.flatnonzero(model.tex_type == paint.SKYBOX).tolist()
-            self._textures = has_uv, paint.texture_table(model), [*skies, -1][0]
+            skies = np.flatnonzero(model.tex_type == SKYBOX).tolist()
+            self._textures = has_uv, texture_table(model), [*skies, -1][0]
         has_uv, table, sky = self._textures
         lights = lights_of(self.source, rows, shadows)
         return Appearance(has_uv, looks, table, frozen(model.tex_data), sky, *lights)

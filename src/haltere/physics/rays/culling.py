@@ -28,7 +28,9 @@ from haltere.physics.rays.layout import (
     SPHERE,
     TILE,
 )
+from haltere.physics.rays.simd import F, pick
 
+_MET = CONE * GROUP
 _SLACK = 1e-5  # of a distance, for rounding in float32
 
 
@@ -61,8 +63,9 @@ def cull(
     shapes = np.empty((len(rows), len(kinds), SHAPE), np.float32)
     starts = np.empty((len(rows), tiles + 1), np.int64)
     listed = np.empty(len(rows) * tiles * len(geoms) + 1, np.int32)
-    spheres, ids = np.empty((2, len(geoms), 4), np.float32), np.empty((2, len(geoms)), np.int32)
-    _cull(*geometry, rows, frames, cone, bounds, shapes, starts, listed, spheres, ids)
+    spheres, ids = np.empty((len(geoms), 4), np.float32), np.empty((2, len(geoms)), np.int32)
+    met, work = np.empty((len(geoms), GROUP), np.bool_), np.zeros(_MET + GROUP, np.float32)
+    _cull(*geometry, rows, frames, cone, bounds, shapes, starts, listed, spheres, ids, met, work)
     return shapes, starts, listed
 
 
@@ -135,7 +138,7 @@ def _read(c: Array) -> tuple[float, ...]:
 
 
 @kernel
-def _touches(cone: tuple[float, ...], x: float, y: float, z: float, radius: float) -> bool:
+def _touches(cone: tuple[F, ...], x: F, y: F, z: F, radius: F) -> bool:
     """Whether a sphere meets a cone. Not if anything is NaN."""
     x, y, z = x - cone[APEX], y - cone[APEX + 1], z - cone[APEX + 2]
     u, v, w = cone[AXIS], cone[AXIS + 1], cone[AXIS + 2]
@@ -167,7 +170,7 @@ def _radius(kind: int, x: float, y: float, z: float, given: float) -> float:
 def _cull(
     geoms: Array, kinds: Array, radii: Array, xpos: Array, xmat: Array, sizes: Array,
     visible: Array, rows: Array, frames: Array, whole: Array, bounds: Array,
-    shapes: Array, starts: Array, listed: Array, spheres: Array, ids: Array,
+    shapes: Array, starts: Array, listed: Array, spheres: Array, ids: Array, met: Array, w: Array,
 ) -> None:  # fmt: skip
     total, tiles = 0, starts.shape[1] - 1
     for e in range(len(rows)):
@@ -180,10 +183,10 @@ def _cull(
             z = np.float32(f[0, 2] * a + f[1, 2] * b + f[2, 2] * c)
             size = _radius(kinds[g], sizes[s, g, 0], sizes[s, g, 1], sizes[s, g, 2], radii[g])
             radius = np.float32(size + _SLACK * (size + abs(a) + abs(b) + abs(c)))
-            if not (visible[v, g] and _touches(cone, x, y, z, radius)):  # type: ignore[arg-type]
+            if not (visible[v, g] and _touches(cone, x, y, z, radius)):
                 continue
-            spheres[0, count, 0], spheres[0, count, 1], spheres[0, count, 2] = x, y, z
-            spheres[0, count, 3], ids[0, count] = radius, g
+            spheres[count, 0], spheres[count, 1], spheres[count, 2] = x, y, z
+            spheres[count, 3], ids[0, count] = radius, g
             count += 1
             for i in range(3):
                 m0, m1, m2 = xmat[p, g, i], xmat[p, g, 3 + i], xmat[p, g, 6 + i]
@@ -197,16 +200,46 @@ def _cull(
         for group in range(bounds.shape[1]):
             cone, near = _read(bounds[own, group, GROUP]), 0
             for i in range(count):
-                x, y, z = spheres[0, i, 0], spheres[0, i, 1], spheres[0, i, 2]
-                spheres[1, near, 0], spheres[1, near, 1], spheres[1, near, 2] = x, y, z
-                spheres[1, near, 3], ids[1, near] = spheres[0, i, 3], ids[0, i]
-                near += _touches(cone, x, y, z, spheres[0, i, 3])  # type: ignore[arg-type]
-            for t in range(group * GROUP, min((group + 1) * GROUP, tiles)):
-                cone = _read(bounds[own, group, t - group * GROUP])
-                starts[e, t] = total
-                for i in range(near):
-                    listed[total] = ids[1, i]
-                    total += _touches(
-                        cone, spheres[1, i, 0], spheres[1, i, 1], spheres[1, i, 2], spheres[1, i, 3]
-                    )
+                ids[1, near] = i
+                near += _touches(cone, spheres[i, 0], spheres[i, 1], spheres[i, 2], spheres[i, 3])
+            used = min(GROUP, tiles - group * GROUP)
+            for t in range(used):
+                for j in range(CONE):
+                    w[j * GROUP + t] = bounds[own, group, t, j]
+            for n in range(near):
+                i = ids[1, n]
+                g = ids[1, n] = ids[0, i]
+                if kinds[g] == PLANE:
+                    up = shapes[e, g, ROTATION + 6 : ROTATION + 9]
+                    _test_plane(w, up[0], up[1], up[2])
+                else:
+                    _test_sphere(w, spheres[i, 0], spheres[i, 1], spheres[i, 2], spheres[i, 3])
+                for t in range(GROUP):
+                    met[n, t] = w[_MET + t] > 0
+            for t in range(used):
+                starts[e, group * GROUP + t] = total
+                for n in range(near):
+                    listed[np.uint64(total)] = ids[1, n]
+                    total += met[n, t]
         starts[e, tiles] = total
+
+
+@kernel
+def _test_sphere(w: Array, x: F, y: F, z: F, radius: F) -> None:
+    """Against all the tiles of a group at once, whose cones lie side by side in `w`."""
+    for t in range(GROUP):
+        cone = (
+            w[t], w[GROUP + t], w[2 * GROUP + t], w[3 * GROUP + t], w[4 * GROUP + t],
+            w[5 * GROUP + t], w[6 * GROUP + t], w[7 * GROUP + t], w[8 * GROUP + t],
+            w[9 * GROUP + t],
+        )  # fmt: skip
+        w[_MET + t] = pick(_touches(cone, x, y, z, radius), np.float32(1), np.float32(0))
+
+
+@kernel
+def _test_plane(w: Array, x: F, y: F, z: F) -> None:
+    """A plane is seen only by rays that run against its normal."""
+    for t in range(GROUP):
+        at = AXIS * GROUP + t
+        rising = x * w[at] + y * w[at + GROUP] + z * w[at + 2 * GROUP] > w[SIN * GROUP + t]
+        w[_MET + t] = pick(rising, np.float32(0), np.float32(1))

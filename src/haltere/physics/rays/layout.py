@@ -41,3 +41,7 @@ KIND, POSITION, AIM, DIFFUSE, AMBIENT, FALLOFF, CUTOFF, EXPONENT, LIGHT = (
 # MuJoCo's `mjtGeom` and `mjtLightType`, and a light of ours that shines along each ray.
 PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = range(8)
 SPOT, DIRECTIONAL, POINT, ALONG_RAY = 0, 1, 2, -1
+
+# Textures: (textures, MEAN + 3), where MEAN is the mean red, green and blue. FORM is `mjtTexture`.
+FORM, FIRST, WIDTH, HEIGHT, CHANNELS, MEAN = range(6)
+FLAT, CUBE, SKYBOX = range(3)

@@ -1,7 +1,5 @@
 """Diffuse light at each hit, by OpenGL's model as MuJoCo uses it, and the rays that find shadows."""
 
-from typing import Any
-
 import numpy as np
 
 from haltere._checks import Array
@@ -27,8 +25,7 @@ from haltere.physics.rays.layout import (
     SPOT,
     TILE,
 )
-
-F = Any  # a float32
+from haltere.physics.rays.simd import F, pick
 
 # Rows of the work array: see `primitives` for why there is one.
 _POINT, _NORMAL, _FACING, _LIT, _SHARE, _SUM = (row * TILE for row in (0, 3, 6, 7, 8, 9))
@@ -68,7 +65,7 @@ def _surface(rays: Array, hits: Array, w: Array) -> None:
         along = x * rays[DIRECTION, k] + y * rays[DIRECTION + 1, k] + z * rays[DIRECTION + 2, k]
         scale = _ONE / np.sqrt(x * x + y * y + z * z)
         # Smooth normals lean a little away at a mesh's outline, which is not its far side.
-        scale = -scale if along * scale > np.float32(0.2) else scale
+        scale = pick(along * scale > np.float32(0.2), -scale, scale)
         w[_NORMAL + k], w[_NORMAL + _Y + k], w[_NORMAL + _Z + k] = x * scale, y * scale, z * scale
         w[_FACING + k] = abs(along * scale)
 
@@ -78,7 +75,7 @@ def _power(x: F, exponent: F) -> F:
     """`x ** exponent` to within 1% of full scale, without the call that would forbid SIMD."""
     s = (x - _ONE) / (x + _ONE)
     y = _ONE + exponent * s * (_ONE + s * s * np.float32(1 / 3)) * np.float32(2 / 64)
-    y = y if y > 0 else _ZERO
+    y = pick(y > 0, y, _ZERO)
     for _ in range(6):
         y *= y
     return y
@@ -103,7 +100,7 @@ def _lamp(w: Array, light: Array, position: tuple[F, F, F], aim: tuple[F, F, F])
         scale = _ONE / distance
         on_axis = -(x * aim[0] + y * aim[1] + z * aim[2]) * scale
         share = _power(abs(on_axis), exponent) / (a + distance * (b + distance * c))
-        w[_SHARE + k] = share if on_axis >= cutoff else _ZERO
+        w[_SHARE + k] = pick(on_axis >= cutoff, share, _ZERO)
         w[_LIT + k] = (
             x * w[_NORMAL + k] + y * w[_NORMAL + _Y + k] + z * w[_NORMAL + _Z + k]
         ) * scale
@@ -137,14 +134,14 @@ def illuminate(
                     _lamp(w, light, position, aim)
                 if i < len(shaded):
                     for k in range(TILE):
-                        w[_LIT + k] = _ZERO if shaded[i, e, t, k] else w[_LIT + k]
+                        w[_LIT + k] = pick(shaded[i, e, t, k], _ZERO, w[_LIT + k])
                 for c in range(3):
                     diffuse, ambient = (
                         np.float32(light[DIFFUSE + c]),
                         np.float32(light[AMBIENT + c]),
                     )
                     for k in range(TILE):
-                        lit = w[_LIT + k] if w[_LIT + k] > 0 else _ZERO
+                        lit = pick(w[_LIT + k] > 0, w[_LIT + k], _ZERO)
                         w[_SUM + c * TILE + k] += w[_SHARE + k] * (ambient + diffuse * lit)
             for c in range(3):
                 for k in range(TILE):

@@ -1,215 +1,237 @@
-"""Colours, materials and textures, mapped as MuJoCo's OpenGL renderer maps them."""
+"""Turn light into colour, with textures mapped as MuJoCo's OpenGL renderer maps them.
 
-from typing import Any
+A tile shows few geoms, so each is painted over all the lanes at once, and kept where it was hit.
+"""
 
-import mujoco
 import numpy as np
 
 from haltere._checks import Array
 from haltere._jit import kernel
 from haltere.physics.rays.layout import (
-    ALPHA,
+    BOX,
+    CAPSULE,
+    CHANNELS,
     COLOUR,
+    CYLINDER,
     DIRECTION,
     DISTANCE,
     EMISSION,
+    FIRST,
+    FLAT,
+    FORM,
     GEOM,
-    LOOK,
+    HEIGHT,
+    HFIELD,
+    MEAN,
     MESH,
     OFFSET,
     ORIGIN,
     PLANE,
     REPEAT,
     SIZE,
+    SPHERE,
     TEXTURE,
     TILE,
     UNIFORM,
     UV,
+    WIDTH,
 )
-from haltere.physics.rays.source import Source, frozen
+from haltere.physics.rays.simd import F, pick
 
-F = Any  # a float32
-
-# Columns of the table of textures. MEAN is the mean red, green and blue.
-FORM, FIRST, WIDTH, HEIGHT, CHANNELS, MEAN = range(6)
-FLAT, CUBE, SKYBOX = range(3)  # MuJoCo's `mjtTexture`
-
-_RGB, _RGBA = int(mujoco.mjtTextureRole.mjTEXROLE_RGB), int(mujoco.mjtTextureRole.mjTEXROLE_RGBA)
-_LOOK_FIELDS = (
-    "geom_rgba", "geom_matid", "mat_rgba", "mat_emission", "mat_texid", "mat_texrepeat",
-    "mat_texuniform",
-)  # fmt: skip
-_ZERO, _HALF, _ONE, _BYTE = (np.float32(x) for x in (0, 0.5, 1, 1 / 255))
-
-
-def looks_vary(source: Source) -> bool:
-    return any(source.varies(name) for name in _LOOK_FIELDS)
-
-
-def looks(source: Source) -> Array:
-    """Each geom's colour and material."""
-    fields = [frozen(source.current(name)) for name in _LOOK_FIELDS]
-    out = np.empty((max(map(len, fields)), source.model.ngeom, LOOK), np.float32)
-    _gather_looks(*fields, source.model.ntex, out)  # type: ignore[call-arg]
-    return out
-
-
-def texture_table(model: mujoco.MjModel) -> Array:
-    """A row for each texture."""
-    table = np.empty((model.ntex, MEAN + 3), np.int64)
-    columns = model.tex_type, model.tex_adr, model.tex_width, model.tex_height, model.tex_nchannel
-    table[:, :MEAN] = np.stack(columns, axis=1)
-    for row in table:
-        _, first, width, height, channels = row[:MEAN]
-        texels = model.tex_data[first : first + width * height * channels].reshape(-1, channels)
-        mean = texels[:: len(texels) // 4099 + 1].mean(axis=0).round()
-        row[MEAN:] = mean[:3] if channels >= 3 else mean[0]
-    return table
-
-
-@kernel
-def _gather_looks(
-    rgba: Array, materials: Array, tints: Array, emission: Array, textures: Array, repeat: Array,
-    uniform: Array, texture_count: int, out: Array,
-) -> None:  # fmt: skip
-    for e in range(len(out)):
-        own, tint, texture = rgba[e % len(rgba)], tints[e % len(tints)], textures[e % len(textures)]
-        for g in range(out.shape[1]):
-            m = materials[e % len(materials), g]
-            plain = not 0 <= m < len(tint)
-            # A geom's own colour wins over its material's unless it is MuJoCo's default.
-            default = own[g, 0] == own[g, 1] == own[g, 2] == 0.5 and own[g, 3] == 1
-            for c in range(ALPHA + 1):
-                out[e, g, COLOUR + c] = tint[m, c] if default and not plain else own[g, c]
-            out[e, g, EMISSION], out[e, g, TEXTURE] = 0, -1
-            if not plain:
-                chosen = texture[m, _RGB] if texture[m, _RGB] >= 0 else texture[m, _RGBA]
-                out[e, g, TEXTURE] = chosen if chosen < texture_count else -1
-                out[e, g, EMISSION] = emission[e % len(emission), m]
-                out[e, g, UNIFORM] = uniform[e % len(uniform), m]
-                for c in range(2):
-                    out[e, g, REPEAT + c] = repeat[e % len(repeat), m, c]
-
-
-@kernel
-def _unit(x: F) -> F:
-    """Clamp to 0 to 1. NaN gives 0, so no index made from this can be out of bounds."""
-    x = x if x > _ZERO else _ZERO
-    return x if x < _ONE else _ONE
-
-
-@kernel
-def _texel(u: F, count: int) -> int:
-    return min(np.int32(_unit(u) * np.float32(count)), np.int32(count - 1))  # type: ignore[return-value]
-
-
-@kernel
-def _on_cube(x: F, y: F, z: F, width: int, height: int) -> int:
-    """The texel of a cube map in this direction. A square texture serves all six faces."""
-    if abs(x) >= abs(y) and abs(x) >= abs(z):
-        face, u, v, major = (0, -z, -y, x) if x > 0 else (1, z, -y, -x)
-    elif abs(y) >= abs(z):
-        face, u, v, major = (2, x, z, y) if y > 0 else (3, x, -z, -y)
-    else:
-        face, u, v, major = (4, x, -y, z) if z > 0 else (5, -x, -y, -z)
-    scale, top = _HALF / major, face * width if height >= 6 * width else 0
-    row = top + _texel(v * scale + _HALF, min(width, height))
-    return row * width + _texel(u * scale + _HALF, width)
+# Rows of the work array: see `primitives` for why there is one. _LEFT has the geoms yet to paint.
+_LEFT, _X, _Y, _Z, _COLUMN, _ROW, _FADE, _TEXEL, _OUT = (
+    row * TILE for row in (0, 1, 2, 3, 4, 5, 6, 7, 10)
+)
+WORK = _OUT + 4 * TILE
+_SLANT = _OUT + 3 * TILE
+_ZERO, _HALF, _ONE, _BYTE, _DONE = (np.float32(x) for x in (0, 0.5, 1, 1 / 255, -2))
 
 
 @kernel
 def paint(
     rays: Array, hits: Array, shapes: Array, frames: Array, rows: Array, kinds: Array,
-    has_uv: Array, all_looks: Array, table: Array, texels: Array, sky: int, spread: F,
-    light: Array,
+    has_uv: Array, looks: Array, textures: Array, texels: Array, sky: int, spread: F,
+    light: Array, w: Array,
 ) -> None:  # fmt: skip
     """Turn `light` into colours from 0 to 1, in place."""
     for e in range(len(hits)):
-        look = all_looks[rows[e] % len(all_looks)]
+        own, row = e % len(rays), rows[e] % len(looks)
         for t in range(hits.shape[1]):
-            tile, found, out = rays[e % len(rays), t], hits[e, t], light[e, t]
-            # Geom by geom, as a tile shows few, and each has much to look up.
-            start = 0
-            while start < TILE:
-                geom, stop = found[GEOM, start], start + 1
-                while stop < TILE and found[GEOM, stop] == geom:
-                    stop += 1
-                first, last, g = np.uint64(start), np.uint64(stop), int(geom)
-                start = stop
-                if g < 0:
-                    _sky(tile, frames, e, table, texels, sky, first, last, out)
+            for k in range(TILE):
+                w[_LEFT + k] = hits[e, t, GEOM, k]
+            for c in range(4):
+                for k in range(TILE):
+                    w[_OUT + c * TILE + k] = light[e, t, c, k]
+            for lane in range(TILE):
+                geom = w[_LEFT + lane]
+                if geom == _DONE:
                     continue
-                glow = look[g, EMISSION]
+                g = int(geom)
+                i = sky if g < 0 else int(looks[row, g, TEXTURE])
+                if i >= 0:
+                    width, height = textures[i, WIDTH], textures[i, HEIGHT]
+                    if g < 0:
+                        _skywards(w, rays, own, t, frames, e)
+                        _on_cube(w, _ONE, _ONE, _ONE, width, height)
+                    else:
+                        _points(w, rays, own, hits, e, t, shapes, g)
+                        size = shapes[e, g, SIZE], shapes[e, g, SIZE + 1], shapes[e, g, SIZE + 2]
+                        repeat = looks[row, g, REPEAT], looks[row, g, REPEAT + 1]
+                        _map(
+                            w, hits, e, t, kinds[g], has_uv[g], size, repeat,
+                            looks[row, g, UNIFORM] != 0, textures[i, FORM], width, height, spread,
+                        )  # fmt: skip
+                    _fetch(w, textures, i, texels)
+                else:
+                    for k in range(3 * TILE):
+                        w[_TEXEL + k] = _ZERO if g < 0 else _ONE
                 for c in range(3):
-                    colour = look[g, COLOUR + c]
-                    for k in range(first, last):
-                        out[c, k] = _unit(colour * (out[c, k] + glow))
-                if look[g, TEXTURE] >= 0:
-                    _texture(
-                        tile, found, shapes[e, g], kinds[g], has_uv[g], look[g], table, texels,
-                        spread, first, last, out,
-                    )  # fmt: skip
+                    colour = _ONE if g < 0 else looks[row, g, COLOUR + c]
+                    glow = _ONE if g < 0 else looks[row, g, EMISSION]
+                    for k in range(TILE):
+                        lit, mine = w[_OUT + c * TILE + k], w[_LEFT + k] == geom
+                        painted = _unit(colour * (pick(g < 0, _ZERO, lit) + glow))
+                        w[_OUT + c * TILE + k] = pick(mine, painted * w[_TEXEL + c * TILE + k], lit)
+                for k in range(TILE):
+                    w[_LEFT + k] = pick(w[_LEFT + k] == geom, _DONE, w[_LEFT + k])
+            for c in range(3):
+                for k in range(TILE):
+                    light[e, t, c, k] = w[_OUT + c * TILE + k]
 
 
 @kernel
-def _sky(
-    rays: Array, frames: Array, e: int, table: Array, texels: Array, sky: int, first: Any,
-    last: Any, out: Array,
+def _unit(x: F) -> F:
+    """Clamp to 0 to 1. NaN gives 0, so no index made from this can be out of bounds."""
+    x = pick(x > _ZERO, x, _ZERO)
+    return pick(x < _ONE, x, _ONE)
+
+
+@kernel
+def _cell(u: F, count: F) -> F:
+    cell = np.floor(_unit(u) * count)
+    return pick(cell < count, cell, count - _ONE)
+
+
+@kernel
+def _skywards(w: Array, rays: Array, own: int, t: int, frames: Array, e: int) -> None:
+    """The rays' directions in the skybox's axes, whose y is the world's z."""
+    for c in range(3):
+        axis, sign = (0, 2, 1)[c], -1.0 if c == 2 else 1.0
+        a, b = np.float32(sign * frames[e, axis, 0]), np.float32(sign * frames[e, axis, 1])
+        d = np.float32(sign * frames[e, axis, 2])
+        for k in range(TILE):
+            x, y = rays[own, t, DIRECTION, k], rays[own, t, DIRECTION + 1, k]
+            w[_X + c * TILE + k] = a * x + b * y + d * rays[own, t, DIRECTION + 2, k]
+
+
+@kernel
+def _points(w: Array, rays: Array, own: int, hits: Array, e: int, t: int, s: Array, g: int) -> None:
+    """The points that were hit, in a geom's axes."""
+    for c in range(3):
+        for k in range(TILE):
+            step = hits[e, t, DISTANCE, k] * rays[own, t, DIRECTION + c, k]
+            w[_TEXEL + c * TILE + k] = rays[own, t, ORIGIN + c, k] + step
+    for c in range(3):
+        a, b, d, offset = (
+            s[e, g, 3 * c],
+            s[e, g, 3 * c + 1],
+            s[e, g, 3 * c + 2],
+            s[e, g, OFFSET + c],
+        )
+        for k in range(TILE):
+            x, y, z = w[_TEXEL + k], w[_TEXEL + TILE + k], w[_TEXEL + 2 * TILE + k]
+            w[_X + c * TILE + k] = a * x + b * y + d * z + offset
+
+
+@kernel
+def _map(
+    w: Array, hits: Array, e: int, t: int, kind: int, has_uv: bool, size: tuple[F, F, F],
+    repeat: tuple[F, F], uniform: bool, form: int, width: int, height: int, spread: F,
 ) -> None:  # fmt: skip
-    if sky < 0:
-        for k in range(first, last):
-            out[0, k] = out[1, k] = out[2, k] = _ZERO
+    """From points on a geom to the column and row of a texel."""
+    x, y, z = size
+    if kind == SPHERE:
+        y = z = x
+    elif kind in (CAPSULE, CYLINDER):
+        y, z = x, y
+    endless = not x > 0, not y > 0
+    x, y, z = pick(x > 0, x, _ONE), pick(y > 0, y, _ONE), pick(z > 0, z, _ONE)
+    projected = kind == HFIELD or kind >= MESH
+    if form != FLAT:
+        if uniform or projected:
+            x = y = z = _ONE
+        _on_cube(w, _ONE / x, _ONE / y, _ONE / z, width, height)
         return
-    width, height, channels = table[sky, WIDTH], table[sky, HEIGHT], table[sky, CHANNELS]
-    base, step = table[sky, FIRST], int(channels >= 3)
-    for k in range(first, last):
-        a, b, c = rays[DIRECTION, k], rays[DIRECTION + 1, k], rays[DIRECTION + 2, k]
-        x = np.float32(frames[e, 0, 0] * a + frames[e, 0, 1] * b + frames[e, 0, 2] * c)
-        y = np.float32(frames[e, 1, 0] * a + frames[e, 1, 1] * b + frames[e, 1, 2] * c)
-        z = np.float32(frames[e, 2, 0] * a + frames[e, 2, 1] * b + frames[e, 2, 2] * c)
-        at = base + channels * _on_cube(x, z, -y, width, height)
-        for i in range(3):
-            out[i, k] = _BYTE * np.float32(texels[np.uint64(at + i * step)])
+
+    # The texture repeats `across` and `down` times over the shape.
+    across, down = repeat[0] * (x if uniform else _ONE), repeat[1] * (y if uniform else _ONE)
+    su, sv, u0, v0, blur = across, down, _ZERO, _ZERO, _ZERO
+    if has_uv:
+        su = sv = _ONE
+        for k in range(TILE):
+            w[_X + k], w[_Y + k] = hits[e, t, UV, k], hits[e, t, UV + 1, k]
+    elif kind == PLANE or projected:
+        su, sv = _HALF * across / x, -_HALF * down / y
+        u0 = -_HALF if projected or endless[0] else _HALF * across
+        v0 = -_HALF if projected or endless[1] else _HALF * down
+        blur = np.float32(2) * spread * max(abs(su), abs(sv))
+    else:
+        for k in range(TILE):
+            w[_X + k], w[_Y + k] = _wrap(kind, w[_X + k] / x, w[_Y + k] / y, w[_Z + k] / z, z / x)
+    for k in range(TILE):
+        # Once a ray's footprint nears the pattern's period, only the mean is seen.
+        w[_FADE + k] = _unit(blur * hits[e, t, DISTANCE, k] / w[_SLANT + k] - np.float32(0.1))
+    for k in range(TILE):
+        u, v = w[_X + k] * su + u0, w[_Y + k] * sv + v0
+        w[_COLUMN + k] = _cell(u - np.floor(u), np.float32(width))
+        w[_ROW + k] = _cell(v - np.floor(v), np.float32(height))
 
 
 @kernel
-def _texture(
-    rays: Array, hits: Array, s: Array, kind: int, has_uv: bool, look: Array, table: Array,
-    texels: Array, spread: F, first: Any, last: Any, out: Array,
-) -> None:  # fmt: skip
-    i = int(look[TEXTURE])
-    form, base, width, height = table[i, FORM], table[i, FIRST], table[i, WIDTH], table[i, HEIGHT]
-    channels, step = table[i, CHANNELS], int(table[i, CHANNELS] >= 3)
-    # A texture spans the shape, unless it is uniform or the shape is endless.
-    sx = sy = sz = _ONE
-    if not look[UNIFORM] and not (form != FLAT and kind >= MESH):
-        sx = _ONE / s[SIZE] if s[SIZE] > 0 else _ONE
-        sy = _ONE / s[SIZE + 1] if s[SIZE + 1] > 0 else _ONE
-        sz = _ONE / s[SIZE + 2] if s[SIZE + 2] > 0 else _ONE
-        if kind != PLANE and not s[SIZE + 2] > 0:  # round, with a radius and perhaps a length
-            sy, sz = sx, sy if s[SIZE + 1] > 0 else sx
-    su, sv = _HALF * look[REPEAT] * sx, -_HALF * look[REPEAT + 1] * sy
-    blur = np.float32(2) * spread * max(abs(su), abs(sv))
-    for k in range(first, last):
-        t = hits[DISTANCE, k]
-        a = rays[ORIGIN, k] + t * rays[DIRECTION, k]
-        b = rays[ORIGIN + 1, k] + t * rays[DIRECTION + 1, k]
-        c = rays[ORIGIN + 2, k] + t * rays[DIRECTION + 2, k]
-        x = s[0] * a + s[1] * b + s[2] * c + s[OFFSET]
-        y = s[3] * a + s[4] * b + s[5] * c + s[OFFSET + 1]
-        fade = _ZERO
-        if form != FLAT:
-            z = s[6] * a + s[7] * b + s[8] * c + s[OFFSET + 2]
-            at = _on_cube(x * sx, y * sy, z * sz, width, height)
-        else:
-            if has_uv:
-                u, v = hits[UV, k], hits[UV + 1, k]
-            else:
-                u, v = x * su - _HALF, y * sv - _HALF
-                # Once a ray's footprint nears the pattern's period, only the mean is seen.
-                fade = _unit(blur * t / out[3, k] - np.float32(0.1))
-            at = _texel(v - np.floor(v), height) * width + _texel(u - np.floor(u), width)
-        at = base + channels * at
-        for j in range(3):
-            value = np.float32(texels[np.uint64(at + j * step)])
-            out[j, k] *= _BYTE * (value + fade * (np.float32(table[i, MEAN + j]) - value))
+def _wrap(kind: int, x: float, y: float, z: float, slenderness: float) -> tuple[float, float]:
+    """MuJoCo's texture coordinates for a point on a primitive of unit size."""
+    if kind == BOX:
+        if abs(z) >= max(abs(x), abs(y)):
+            return (1 + x) / 2, (1 - y) / 2
+        return (1 + (y if abs(x) > abs(y) else x)) / 2, (1 - z) / 2
+    if kind == CYLINDER and z * z > x * x + y * y:
+        return (1 + x) / 2, (1 + y) / 2
+    around = np.arctan2(y, x) / (2 * np.pi) % 1
+    if kind == CYLINDER or (kind == CAPSULE and abs(z) <= 1):
+        return around, (1 - z) / 2
+    if kind == CAPSULE:
+        return around, np.arctan2(np.hypot(x, y), (z - np.sign(z)) * slenderness) / (np.pi / 2) % 1
+    return around, np.arctan2(np.hypot(x, y), z) / np.pi
+
+
+@kernel
+def _on_cube(w: Array, sx: F, sy: F, sz: F, width: int, height: int) -> None:
+    """From directions to the column and row of a cube map. A square serves all six faces."""
+    side, tall = np.float32(width), np.float32(min(width, height))
+    stride = side if height >= 6 * width else _ZERO
+    for k in range(TILE):
+        x, y, z = w[_X + k] * sx, w[_Y + k] * sy, w[_Z + k] * sz
+        on_x, on_y = (abs(x) >= abs(y)) & (abs(x) >= abs(z)), abs(y) >= abs(z)
+        major = pick(on_x, x, pick(on_y, y, z))
+        sign = pick(major > 0, _ONE, -_ONE)
+        u = pick(on_x, -sign * z, pick(on_y, x, sign * x))
+        v = pick(on_x, -y, pick(on_y, sign * z, -y))
+        face = pick(on_x, _HALF, pick(on_y, np.float32(2.5), np.float32(4.5))) - _HALF * sign
+        scale = _HALF / abs(major)
+        w[_COLUMN + k], w[_FADE + k] = _cell(u * scale + _HALF, side), _ZERO
+        w[_ROW + k] = _cell(v * scale + _HALF, tall) + face * stride
+
+
+@kernel
+def _fetch(w: Array, textures: Array, i: int, texels: Array) -> None:
+    first, width, channels = textures[i, FIRST], textures[i, WIDTH], textures[i, CHANNELS]
+    step = np.uint64(channels >= 3)
+    for k in range(TILE):
+        at = np.uint64(first + channels * (int(w[_ROW + k]) * width + int(w[_COLUMN + k])))
+        packed = texels[at] + (texels[at + step] << 8) + (texels[at + step + step] << 16)
+        w[_X + k] = np.float32(np.int32(packed))  # 24 bits, so exact
+    for c in range(3):
+        mean = np.float32(textures[i, MEAN + c])
+        for k in range(TILE):
+            value = np.float32(np.int32((np.int32(w[_X + k]) >> (8 * c)) & 255))
+            w[_TEXEL + c * TILE + k] = _BYTE * (value + w[_FADE + k] * (mean - value))

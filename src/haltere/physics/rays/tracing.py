@@ -80,7 +80,8 @@ def _trace_piece(
     rows, frames = scenery.rows[envs], frames[envs]
     tiles, order = rays.tiles[:, part], rays.order[part]
     cones = rays.cones[:, part.start // GROUP : part.stop // GROUP]
-    hits, shapes = _nearest(scenery, rows, frames, tiles, rays.cone, cones, rays.see_out)
+    lit = results.colour is not None
+    hits, shapes = _nearest(scenery, rows, frames, tiles, rays.cone, cones, rays.see_out, lit)
     if results.distance is not None:
         _scatter(hits, DISTANCE, order, results.distance[envs])
     if results.geom is not None:
@@ -90,6 +91,7 @@ def _trace_piece(
         paint.paint(
             tiles, hits, shapes, frames, rows, scenery.geometry.kinds, look.has_uv, look.looks,
             look.textures, look.texels, look.sky, np.float32(rays.spread), light,
+            np.empty(paint.WORK, np.float32),
         )  # fmt: skip
         scale, offset = (255, 0.5) if results.colour.dtype == np.uint8 else (1, 0)
         _scatter_colours(light, order, np.float32(scale), np.float32(offset), results.colour[envs])
@@ -97,13 +99,13 @@ def _trace_piece(
 
 def _nearest(
     scenery: Scenery, rows: Array, frames: Array, tiles: Array, cone: Array, cones: Array,
-    see_out: bool,
+    see_out: bool, normals: bool,
 ) -> tuple[Array, Array]:  # fmt: skip
     count = tiles.shape[1]
     shapes, starts, listed = culling.cull(scenery.geometry, rows, frames, cone, cones, count)
     hits = np.empty((len(rows), count, HIT, TILE), np.float32)
     shared = tiles, scenery.geometry.kinds, shapes, starts, listed, see_out, hits
-    primitives.intersect(*shared, np.empty(primitives.WORK, np.float32))
+    primitives.intersect(*shared, normals, np.empty(primitives.WORK, np.float32))
     if scenery.height_fields is not None:
         surfaces.intersect_height_fields(*shared, rows, *scenery.height_fields)
     if scenery.meshes is not None:
@@ -121,7 +123,7 @@ def _light(
         feelers = np.empty((*hits.shape[:2], RAY, TILE), np.float32)
         lighting.shadow_rays(tiles, hits, frames, lights, index, feelers, work)
         bounds = culling.everywhere(), culling.cones(feelers)
-        blockers, _ = _nearest(scenery, scenery.rows[envs], frames, feelers, *bounds, True)
+        blockers, _ = _nearest(scenery, scenery.rows[envs], frames, feelers, *bounds, True, False)
         shaded[index] = blockers[:, :, GEOM] >= 0
     light = np.empty((*hits.shape[:2], 4, TILE), np.float32)
     lighting.illuminate(tiles, hits, frames, lights, shaded, light, work)

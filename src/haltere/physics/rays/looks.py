@@ -1,0 +1,73 @@
+"""Each geom's colour and material, and a table of the model's textures."""
+
+import mujoco
+import numpy as np
+
+from haltere._checks import Array
+from haltere._jit import kernel
+from haltere.physics.rays.layout import (
+    ALPHA,
+    COLOUR,
+    EMISSION,
+    LOOK,
+    MEAN,
+    REPEAT,
+    TEXTURE,
+    UNIFORM,
+)
+from haltere.physics.rays.source import Source, frozen
+
+_RGB, _RGBA = int(mujoco.mjtTextureRole.mjTEXROLE_RGB), int(mujoco.mjtTextureRole.mjTEXROLE_RGBA)
+_LOOK_FIELDS = (
+    "geom_rgba", "geom_matid", "mat_rgba", "mat_emission", "mat_texid", "mat_texrepeat",
+    "mat_texuniform",
+)  # fmt: skip
+
+
+def looks_vary(source: Source) -> bool:
+    return any(source.varies(name) for name in _LOOK_FIELDS)
+
+
+def looks_of(source: Source) -> Array:
+    """Each geom's colour and material."""
+    fields = [frozen(source.current(name)) for name in _LOOK_FIELDS]
+    out = np.empty((max(map(len, fields)), source.model.ngeom, LOOK), np.float32)
+    _gather_looks(*fields, source.model.ntex, out)  # type: ignore[call-arg]
+    return out
+
+
+def texture_table(model: mujoco.MjModel) -> Array:
+    """A row for each texture."""
+    table = np.empty((model.ntex, MEAN + 3), np.int64)
+    columns = model.tex_type, model.tex_adr, model.tex_width, model.tex_height, model.tex_nchannel
+    table[:, :MEAN] = np.stack(columns, axis=1)
+    for row in table:
+        _, first, width, height, channels = row[:MEAN]
+        texels = model.tex_data[first : first + width * height * channels].reshape(-1, channels)
+        mean = texels[:: len(texels) // 4099 + 1].mean(axis=0).round()
+        row[MEAN:] = mean[:3] if channels >= 3 else mean[0]
+    return table
+
+
+@kernel
+def _gather_looks(
+    rgba: Array, materials: Array, tints: Array, emission: Array, textures: Array, repeat: Array,
+    uniform: Array, texture_count: int, out: Array,
+) -> None:  # fmt: skip
+    for e in range(len(out)):
+        own, tint, texture = rgba[e % len(rgba)], tints[e % len(tints)], textures[e % len(textures)]
+        for g in range(out.shape[1]):
+            m = materials[e % len(materials), g]
+            plain = not 0 <= m < len(tint)
+            # A geom's own colour wins over its material's unless it is MuJoCo's default.
+            default = own[g, 0] == own[g, 1] == own[g, 2] == 0.5 and own[g, 3] == 1
+            for c in range(ALPHA + 1):
+                out[e, g, COLOUR + c] = tint[m, c] if default and not plain else own[g, c]
+            out[e, g, EMISSION], out[e, g, TEXTURE] = 0, -1
+            if not plain:
+                chosen = texture[m, _RGB] if texture[m, _RGB] >= 0 else texture[m, _RGBA]
+                out[e, g, TEXTURE] = chosen if chosen < texture_count else -1
+                out[e, g, EMISSION] = emission[e % len(emission), m]
+                out[e, g, UNIFORM] = uniform[e % len(uniform), m]
+                for c in range(2):
+                    out[e, g, REPEAT + c] = repeat[e % len(repeat), m, c]

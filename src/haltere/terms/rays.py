@@ -1,0 +1,213 @@
+"""Observation terms that cast rays: cameras, a lidar and a height scan."""
+
+import functools
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from haltere._checks import Array, integer, number, numeric, positive
+from haltere._names import Patterns
+from haltere.env.entity import Entity
+from haltere.env.simulated import SimulatedHost
+from haltere.observation.term import described
+from haltere.physics.cameras import VISIBLE_GROUPS, Camera
+from haltere.physics.rays import Caster, Rays
+from haltere.physics.world import World
+
+T = TypeVar("T")
+Groups = Sequence[int] | None
+
+MAX_BEAMS = 1 << 20
+"""Rays in one lidar or height scan."""
+
+_KEPT = 32  # sets of parameters for each world, since a term's may change at every step
+_made: weakref.WeakKeyDictionary[World, Callable[..., Any]] = weakref.WeakKeyDictionary()
+
+
+def _once(make: Callable[..., T], world: World, *arguments: Any) -> T:
+    """`make(world, *arguments)`, kept as long as the world is, without keeping the world."""
+    if (cached := _made.get(world)) is None:
+        proxy = weakref.proxy(world)
+        cached = _made[world] = functools.lru_cache(_KEPT)(lambda f, *given: f(proxy, *given))
+    return cached(make, *map(_hashable, arguments))
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
+
+
+def _camera(
+    world: World, name: str, width: int | None, height: int | None, groups: Groups,
+    exclude: Patterns | None,
+) -> Camera:  # fmt: skip
+    return Camera(world, name, width=width, height=height, groups=groups, exclude=exclude)
+
+
+def camera_rgb(
+    env: SimulatedHost,
+    camera: str,
+    *,
+    width: int | None = None,
+    height: int | None = None,
+    groups: Groups = VISIBLE_GROUPS,
+    exclude: Patterns | None = None,
+    shadows: bool = False,
+) -> Array:
+    """Colour image: rows from the top, then columns, then red, green and blue."""
+    return _once(_camera, env.world, camera, width, height, groups, exclude).rgb(shadows=shadows)
+
+
+@described(unit="m")
+def camera_depth(
+    env: SimulatedHost,
+    camera: str,
+    *,
+    width: int | None = None,
+    height: int | None = None,
+    groups: Groups = VISIBLE_GROUPS,
+    exclude: Patterns | None = None,
+    max_distance: float | None = None,
+) -> Array:
+    """Depth image: distance from the camera's plane, or the far limit where there is nothing."""
+    depth = _once(_camera, env.world, camera, width, height, groups, exclude).depth()
+    if max_distance is not None:
+        np.minimum(depth, positive("max_distance", max_distance), out=depth)
+    return depth
+
+
+def camera_segmentation(
+    env: SimulatedHost,
+    camera: str,
+    *,
+    width: int | None = None,
+    height: int | None = None,
+    groups: Groups = VISIBLE_GROUPS,
+    exclude: Patterns | None = None,
+) -> Array:
+    """The id of the geom at each pixel, or -1 where there is nothing."""
+    return _once(_camera, env.world, camera, width, height, groups, exclude).segmentation()
+
+
+def _beam_angles(num_rays: int, fov: float, elevations: Sequence[float]) -> tuple[Array, Array]:
+    """Each beam's elevation and azimuth in degrees, ring by ring."""
+    rings = numeric("elevations", elevations).astype(np.float64)
+    if rings.ndim != 1 or not len(rings) or not (abs(rings) <= 90).all():
+        raise ValueError(f"elevations must be a list of angles from -90 to 90, got {elevations!r}")
+    count = integer("num_rays", num_rays, 1, MAX_BEAMS // len(rings))
+    half = number("fov", fov, 0, 360) / 2 if count > 1 else 0
+    around = np.linspace(-half, half, count, endpoint=half < 180)
+    return np.repeat(rings, count), np.tile(around, len(rings))
+
+
+def _beam_labels(
+    num_rays: int = 36, fov: float = 360.0, elevations: Sequence[float] = (0.0,)
+) -> list[str]:
+    angles = zip(*_beam_angles(num_rays, fov, elevations), strict=True)
+    return [f"el{up + 0:+.6g}.az{around + 0:+.6g}" for up, around in angles]
+
+
+def _lidar(
+    world: World, site: str, num_rays: int, fov: float, elevations: Sequence[float], far: float,
+    groups: Groups, exclude: Patterns | None,
+) -> tuple[int, Caster, Rays]:  # fmt: skip
+    index = world.id("site", site)
+    if exclude is None and (body := world.model.site_bodyid[index]):
+        exclude = [world.names("body")[body]]
+    up, around = np.radians(_beam_angles(num_rays, fov, elevations))
+    beams = np.stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)], axis=1)
+    rays = Rays(beams, far=positive("max_distance", far))
+    return index, Caster(world, groups=groups, exclude=exclude), rays
+
+
+@described(unit="m", labels=_beam_labels)
+def lidar(
+    env: SimulatedHost,
+    site: str,
+    *,
+    num_rays: int = 36,
+    fov: float = 360.0,
+    elevations: Sequence[float] = (0.0,),
+    max_distance: float = 10.0,
+    groups: Groups = None,
+    exclude: Patterns | None = None,
+) -> Array:
+    """Distance along each beam, or the lidar's range where there is nothing.
+
+    There is a ring of `num_rays` beams at each of `elevations`, in degrees above the site's xy
+    plane. A ring sweeps `fov` degrees anticlockwise, centred on the site's x axis. `exclude` names
+    the bodies that are not seen: by default the site's own, unless that is the world.
+    """
+    world = env.world
+    given = site, num_rays, fov, elevations, max_distance, groups, exclude
+    index, caster, rays = _once(_lidar, world, *given)
+    return caster.cast(rays, world.site_xpos[:, index], world.site_xmat[:, index]).distance
+
+
+def _grid(size: Sequence[float], spacing: float, offset: Sequence[float]) -> Array:
+    """`(k, 2)` points, with y varying fastest."""
+    for what, value in ("size", size), ("offset", offset):
+        if np.shape(value) != (2,):
+            raise ValueError(f"{what} must be (x, y) in metres, got {value!r}")
+    step = positive("spacing", spacing)
+    spans = [min(number("size", side, 0) / step, MAX_BEAMS) for side in size]
+    counts = [math.floor(span + 1e-6) + 1 for span in spans]
+    if math.prod(counts) > MAX_BEAMS:
+        raise ValueError(f"size {size} at a spacing of {step:g} is over {MAX_BEAMS:,} points")
+    axes = [
+        number("offset", middle) + step * (np.arange(count) - (count - 1) / 2)
+        for middle, count in zip(offset, counts, strict=True)
+    ]
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
+
+
+def _grid_labels(
+    size: Sequence[float] = (1.6, 1.0), spacing: float = 0.1, offset: Sequence[float] = (0.0, 0.0)
+) -> list[str]:
+    return [f"x{x:+.6g}.y{y:+.6g}" for x, y in _grid(size, spacing, offset).round(12) + 0]
+
+
+def _scanner(
+    world: World, body: str, size: Sequence[float], spacing: float, offset: Sequence[float],
+    reach: float, groups: Groups,
+) -> tuple[Caster, Rays]:  # fmt: skip
+    points, reach = _grid(size, spacing, offset), positive("max_distance", reach)
+    origins = np.column_stack([points, np.full(len(points), reach)])
+    # A robot that is bolted down has parts that no joint moves.
+    roots, names = world.model.body_rootid, world.names("body")
+    own = np.flatnonzero(roots == roots[world.id("body", body)])
+    caster = Caster(world, groups=groups, exclude=[names[i] for i in own if i], static=True)
+    return caster, Rays((0, 0, -1), origins=origins, far=2 * reach)
+
+
+@described(unit="m", labels=_grid_labels)
+def height_scan(
+    entity: Entity,
+    *,
+    size: Sequence[float] = (1.6, 1.0),
+    spacing: float = 0.1,
+    offset: Sequence[float] = (0.0, 0.0),
+    max_distance: float = 1.0,
+    groups: Groups = None,
+) -> Array:
+    """Height of the body above the ground, on a level grid that turns with its heading.
+
+    The grid is `size` long and wide, and centred `offset` ahead and to the left. Rays fall from
+    `max_distance` above the body to as far below it, and see only geoms that no joint moves.
+    Where there is no ground, or only above that stretch, the value is `max_distance`; ground that
+    reaches above it gives `-max_distance`.
+    """
+    given = entity.name, size, spacing, offset, max_distance, groups
+    caster, rays = _once(_scanner, entity.env.world, *given)
+    heading = entity.heading
+    mat = np.zeros((len(heading), 9))
+    mat[:, 0] = mat[:, 4] = np.cos(heading)
+    mat[:, 3], mat[:, 8] = np.sin(heading), 1
+    mat[:, 1] = -mat[:, 3]
+    heights = caster.cast(rays, entity.pos, mat).distance
+    heights -= max_distance
+    return heights
