@@ -5,7 +5,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,9 +20,11 @@ from haltere.cli.figure import Recording
 from haltere.cli.files import replacing
 from haltere.cli.tables import Table, print_tables
 from haltere.cli.tasks import EnvArgument, find_task
+from haltere.cli.video import filming
 from haltere.env.batch import BatchEnv
 from haltere.env.info import Info
 from haltere.env.timing import steps_to_cover
+from haltere.physics.picture import Picture
 
 SUMMARY_FORMAT = 1
 MAX_SECONDS = 1e6
@@ -32,21 +34,26 @@ def run(
     env: EnvArgument,
     num_envs: Annotated[int, typer.Option(help="How many environments.")] = 64,
     seconds: Annotated[float, typer.Option(help="Simulated seconds in each.")] = 10.0,
-    out: Annotated[Path, typer.Option(help="Where figure.png and summary.json go.")] = Path("out"),
+    out: Annotated[Path, typer.Option(help="The folder for the results.")] = Path("out"),
     num_threads: Annotated[int | None, typer.Option(help="[default: all cores]")] = None,
     seed: Annotated[int, typer.Option(help="The first environment's seed.")] = 0,
     random: Annotated[bool, typer.Option("--random", help="Use random actions.")] = False,
+    video: Annotated[bool, typer.Option("--video", help="Film the first environment.")] = False,
+    camera: Annotated[str | None, typer.Option(help="Film through this <camera>.")] = None,
 ) -> None:
     """Step a batch under its scripted policy, or else random actions, and draw what happened."""
     number("--seconds", seconds, high=MAX_SECONDS)
     threads = {} if num_threads is None else {"num_threads": num_threads}
-    with closing(find_task(env)(num_envs=num_envs, **threads)) as batch:
+    with ExitStack() as stack:
+        batch = stack.enter_context(closing(find_task(env)(num_envs=num_envs, **threads)))
         steps = steps_to_cover("--seconds", seconds, batch.dt)
         batch.autoreset_mode = AutoresetMode.NEXT_STEP
         # The first step compiles kernels, which must not count against the speed.
         batch.reset(seed=seed)
         batch.step(np.zeros_like(batch.actions))
+        picture = Picture(batch.world, camera=camera) if video or camera is not None else None
         _prepare(out)
+        film = picture and stack.enter_context(filming(out / "video.mp4", picture, batch.dt))
 
         scripted = None if random else getattr(batch, "scripted_policy", None)
         batch.action_space.seed(seed)
@@ -61,13 +68,13 @@ def run(
             "seed": seed,
             "steps": steps,
             "dt": batch.dt,
-        } | _roll_out(batch, policy, steps, seed, recording)
+        } | _roll_out(batch, policy, steps, seed, recording, film)
 
     with replacing(out / "figure.png") as file:
         recording.save(file, f"{env}: {batch.num_envs:,} environments, {summary['policy']} policy")
     with replacing(out / "summary.json") as file:
         file.write_text(json.dumps(summary, indent=2) + "\n")
-    print_tables([_report(summary, out)])
+    print_tables([_report(summary, out, filmed=picture is not None)])
 
 
 def _prepare(out: Path) -> None:
@@ -80,13 +87,20 @@ def _prepare(out: Path) -> None:
 
 
 def _roll_out(
-    env: BatchEnv, policy: Callable[[Any], Array], steps: int, seed: int, recording: Recording
+    env: BatchEnv,
+    policy: Callable[[Any], Array],
+    steps: int,
+    seed: int,
+    recording: Recording,
+    film: Callable[[], None] | None,
 ) -> dict[str, Any]:
     observations, _ = env.reset(seed=seed)
     stepping = reward = played = 0.0
     endings: Counter[str] = Counter()
     console = Console(stderr=True)
     for _ in track(range(steps), "Stepping", console=console):
+        if film:
+            film()
         actions = policy(observations)
         start = time.perf_counter()
         observations, rewards, terminated, truncated, info = env.step(actions)
@@ -112,7 +126,7 @@ def _ending(info: Info, row: int, terminated: bool) -> str:
     return " and ".join(fired) or ("terminated" if terminated else "time limit")
 
 
-def _report(summary: dict[str, Any], out: Path) -> Table:
+def _report(summary: dict[str, Any], out: Path, *, filmed: bool) -> Table:
     rate = summary["steps_per_second"]
     endings = "; ".join(f"{cause}: {count:,}" for cause, count in summary["endings"].items())
     rows = [
@@ -125,4 +139,6 @@ def _report(summary: dict[str, Any], out: Path) -> Table:
         ["Episodes ended", endings or "none"],
         ["Figure", str(out / "figure.png")],
     ]
+    if filmed:
+        rows.append(["Video", str(out / "video.mp4")])
     return Table(summary["env"], ["Run", "Result"], rows)

@@ -13,13 +13,14 @@
     <texture name="tiles" type="2d" builtin="checker" rgb1="0.74 0.75 0.76" rgb2="0.66 0.68 0.7"
              width="64" height="64"/>
     <material name="table" texture="tiles" texrepeat="5 5" texuniform="true"/>
+    <material name="arm" rgba="0.25 0.45 0.75 1"/>
     <material name="goal" rgba="0.9 0.1 0.1 1" emission="0.3"/>
   </asset>
 
   <default>
     <joint axis="0 1 0" armature="0.02" damping="0.2"/>
     <!-- The arm touches the table but not itself. -->
-    <geom contype="1" conaffinity="0" rgba="0.25 0.45 0.75 1"/>
+    <geom contype="1" conaffinity="0" material="arm"/>
     <default class="motor">
       <geom type="cylinder" zaxis="0 1 0" rgba="0.22 0.24 0.27 1"/>
     </default>
@@ -27,11 +28,11 @@
 
   <worldbody>
     <light directional="true" pos="0 0 2" dir="-0.3 0.4 -1" diffuse="0.5 0.5 0.48"/>
-    <camera name="eye" pos="0.95 0 0.75" xyaxes="0 1 0 -0.65 0 0.76" fovy="52" resolution="64 64"/>
+    <camera name="eye" pos="0.95 0 0.75" xyaxes="0 1 0 -0.68 0 0.73" fovy="58" resolution="64 64"/>
     <geom name="table" type="plane" size="0 0 1" conaffinity="1" material="table"/>
 
     <body name="goal" mocap="true" pos="0.4 0 0.15">
-      <geom name="goal" size="0.035" contype="0" material="goal"/>
+      <geom name="goal" size="0.04" contype="0" material="goal"/>
     </body>
 
     <body name="base">

@@ -11,7 +11,7 @@ from haltere._checks import Array, EnvIndices, env_indices, integer, numeric
 from haltere._names import Patterns, match
 from haltere.physics.rays import surfaces
 from haltere.physics.rays.bundle import Rays
-from haltere.physics.rays.layout import AIM, ALPHA, DIRECTIONAL, HFIELD, KIND, MESH, SKYBOX
+from haltere.physics.rays.layout import ALPHA, HFIELD, MESH, SKYBOX
 from haltere.physics.rays.looks import looks_of, looks_vary, texture_table
 from haltere.physics.rays.scenery import Appearance, Geometry, Scenery, lights_of
 from haltere.physics.rays.source import Source, frozen
@@ -46,6 +46,9 @@ class Caster:
         groups: The geom groups that are seen, from 0 to 5; by default all.
         exclude: Names or patterns of bodies whose geoms are not seen.
         static: See only geoms that no joint moves.
+
+    Attributes:
+        geoms: The ids of the geoms that those leave.
     """
 
     def __init__(
@@ -60,9 +63,9 @@ class Caster:
         model = source.model
         if model.ngeom > MAX_GEOMS:
             raise ValueError(f"rays can see at most {MAX_GEOMS:,} geoms, not {model.ngeom:,}")
-        self._geoms = _chosen(model, groups, exclude, static)
+        self.geoms = _chosen(model, groups, exclude, static)
         self._kinds = model.geom_type.copy()
-        kinds, bodies = self._kinds[self._geoms], model.geom_bodyid[self._geoms]
+        kinds, bodies = self._kinds[self.geoms], model.geom_bodyid[self.geoms]
         self._has_height_fields = bool((kinds == HFIELD).any())
         self._height_fields: tuple[Array, ...] | None = None
         self._meshes = surfaces.meshes(model) if (kinds >= MESH).any() else None
@@ -111,10 +114,6 @@ class Caster:
             raise ValueError(f"colours are float32 or uint8, not {np.dtype(dtype)}")
         rows, frames = self._frames(rays, pos, mat, envs_idx)
         scenery = self.scenery(rows, lit=True, shadows=shadows)
-        if rays.headlight is not None and (look := scenery.appearance) is not None:
-            look.lights[:, -1, KIND] = DIRECTIONAL
-            with np.errstate(invalid="ignore", over="ignore"):
-                look.lights[:, -1, AIM : AIM + 3] = (frames[:, :3] * rays.headlight).sum(axis=2)
         colour = np.empty((len(rows), rays.size, 3), dtype)
         trace(scenery, rays, frames, Results(colour=colour), self.source.num_threads)
         return colour.reshape(len(rows), *rays.shape, 3)
@@ -138,7 +137,7 @@ class Caster:
             self._looks = looks, looks[..., ALPHA] != 0
         looks, visible = self._looks
         poses, sizes = (frozen(xpos), frozen(xmat)), frozen(source.current("geom_size"))
-        geometry = Geometry(self._geoms, self._kinds, frozen(radii), *poses, sizes, visible)
+        geometry = Geometry(self.geoms, self._kinds, frozen(radii), *poses, sizes, visible)
         look = self._appearance(looks, rows, shadows) if lit else None
         return Scenery(rows, geometry, self._height_fields, self._meshes, self._tree_depth, look)
 

@@ -28,7 +28,7 @@ from haltere.physics.rays.layout import (
     SPHERE,
     TILE,
 )
-from haltere.physics.rays.simd import F, pick
+from haltere.physics.rays.simd import F, hidden, pick
 
 _MET = CONE * GROUP
 _SLACK = 1e-5  # of a distance, for rounding in float32
@@ -214,7 +214,7 @@ def _cull(
                     _test_plane(w, up[0], up[1], up[2])
                 else:
                     _test_sphere(w, spheres[i, 0], spheres[i, 1], spheres[i, 2], spheres[i, 3])
-                for t in range(GROUP):
+                for t in range(hidden(GROUP)):
                     met[n, t] = w[_MET + t] > 0
             for t in range(used):
                 starts[e, group * GROUP + t] = total
@@ -239,7 +239,7 @@ def _test_sphere(w: Array, x: F, y: F, z: F, radius: F) -> None:
 @kernel
 def _test_plane(w: Array, x: F, y: F, z: F) -> None:
     """A plane is seen only by rays that run against its normal."""
-    for t in range(GROUP):
+    for t in range(hidden(GROUP)):
         at = AXIS * GROUP + t
         rising = x * w[at] + y * w[at + GROUP] + z * w[at + 2 * GROUP] > w[SIN * GROUP + t]
         w[_MET + t] = pick(rising, np.float32(0), np.float32(1))

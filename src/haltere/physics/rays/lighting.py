@@ -25,9 +25,9 @@ from haltere.physics.rays.layout import (
     SPOT,
     TILE,
 )
-from haltere.physics.rays.simd import F, pick
+from haltere.physics.rays.simd import F, hidden, pick, replace
 
-# Rows of the work array: see `primitives` for why there is one.
+# Rows of the work array: see `simd` for why there is one.
 _POINT, _NORMAL, _FACING, _LIT, _SHARE, _SUM = (row * TILE for row in (0, 3, 6, 7, 8, 9))
 WORK = 12 * TILE
 _Y, _Z = TILE, 2 * TILE
@@ -114,39 +114,40 @@ def illuminate(
 
     `shaded[i]` says which hits are hidden from light `i`; later lights cast no shadow.
     """
+    lanes = hidden(TILE)
     for e in range(len(hits)):
         frame = frames[e]
         for t in range(hits.shape[1]):
             _surface(rays[e % len(rays), t], hits[e, t], w)
-            for k in range(3 * TILE):
+            for k in range(3 * lanes):
                 w[_SUM + k] = _ZERO
             for i in range(lights.shape[1]):
                 light = lights[e, i]
                 position, aim = _place(light, frame)
                 if light[KIND] == ALONG_RAY:
-                    for k in range(TILE):
+                    for k in range(lanes):
                         w[_SHARE + k], w[_LIT + k] = _ONE, w[_FACING + k]
                 elif light[KIND] == DIRECTIONAL:
-                    for k in range(TILE):
+                    for k in range(lanes):
                         x, y, z = w[_NORMAL + k], w[_NORMAL + _Y + k], w[_NORMAL + _Z + k]
                         w[_SHARE + k], w[_LIT + k] = _ONE, -(x * aim[0] + y * aim[1] + z * aim[2])
                 else:
                     _lamp(w, light, position, aim)
                 if i < len(shaded):
-                    for k in range(TILE):
-                        w[_LIT + k] = pick(shaded[i, e, t, k], _ZERO, w[_LIT + k])
+                    for k in range(lanes):
+                        w[_LIT + k] = replace(shaded[i, e, t, k], _ZERO, w[_LIT + k])
                 for c in range(3):
                     diffuse, ambient = (
                         np.float32(light[DIFFUSE + c]),
                         np.float32(light[AMBIENT + c]),
                     )
-                    for k in range(TILE):
+                    for k in range(lanes):
                         lit = pick(w[_LIT + k] > 0, w[_LIT + k], _ZERO)
                         w[_SUM + c * TILE + k] += w[_SHARE + k] * (ambient + diffuse * lit)
             for c in range(3):
-                for k in range(TILE):
+                for k in range(lanes):
                     out[e, t, c, k] = w[_SUM + c * TILE + k]
-            for k in range(TILE):
+            for k in range(lanes):
                 out[e, t, 3, k] = w[_FACING + k]
 
 

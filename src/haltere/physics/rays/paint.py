@@ -36,9 +36,9 @@ from haltere.physics.rays.layout import (
     UV,
     WIDTH,
 )
-from haltere.physics.rays.simd import F, pick
+from haltere.physics.rays.simd import F, hidden, pick, replace
 
-# Rows of the work array: see `primitives` for why there is one. _LEFT has the geoms yet to paint.
+# Rows of the work array: see `simd` for why there is one. _LEFT has the geoms yet to paint.
 _LEFT, _X, _Y, _Z, _COLUMN, _ROW, _FADE, _TEXEL, _OUT = (
     row * TILE for row in (0, 1, 2, 3, 4, 5, 6, 7, 10)
 )
@@ -54,13 +54,14 @@ def paint(
     light: Array, w: Array,
 ) -> None:  # fmt: skip
     """Turn `light` into colours from 0 to 1, in place."""
+    lanes = hidden(TILE)
     for e in range(len(hits)):
         own, row = e % len(rays), rows[e] % len(looks)
         for t in range(hits.shape[1]):
-            for k in range(TILE):
+            for k in range(lanes):
                 w[_LEFT + k] = hits[e, t, GEOM, k]
             for c in range(4):
-                for k in range(TILE):
+                for k in range(lanes):
                     w[_OUT + c * TILE + k] = light[e, t, c, k]
             for lane in range(TILE):
                 geom = w[_LEFT + lane]
@@ -83,19 +84,21 @@ def paint(
                         )  # fmt: skip
                     _fetch(w, textures, i, texels)
                 else:
-                    for k in range(3 * TILE):
+                    for k in range(3 * lanes):
                         w[_TEXEL + k] = _ZERO if g < 0 else _ONE
                 for c in range(3):
                     colour = _ONE if g < 0 else looks[row, g, COLOUR + c]
                     glow = _ONE if g < 0 else looks[row, g, EMISSION]
-                    for k in range(TILE):
+                    for k in range(lanes):
                         lit, mine = w[_OUT + c * TILE + k], w[_LEFT + k] == geom
                         painted = _unit(colour * (pick(g < 0, _ZERO, lit) + glow))
-                        w[_OUT + c * TILE + k] = pick(mine, painted * w[_TEXEL + c * TILE + k], lit)
-                for k in range(TILE):
-                    w[_LEFT + k] = pick(w[_LEFT + k] == geom, _DONE, w[_LEFT + k])
+                        w[_OUT + c * TILE + k] = replace(
+                            mine, painted * w[_TEXEL + c * TILE + k], lit
+                        )
+                for k in range(lanes):
+                    w[_LEFT + k] = replace(w[_LEFT + k] == geom, _DONE, w[_LEFT + k])
             for c in range(3):
-                for k in range(TILE):
+                for k in range(lanes):
                     light[e, t, c, k] = w[_OUT + c * TILE + k]
 
 

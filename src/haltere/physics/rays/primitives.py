@@ -1,7 +1,7 @@
 """Rays against planes, spheres, capsules, ellipsoids, cylinders and boxes, a tile at a time.
 
-Every loop over a tile is free of branches and works on one array at constant offsets, which is
-what lets LLVM prove that it may use SIMD. A miss is a NaN, which fails every comparison.
+The loops over a tile follow the rules of `simd`. Each shape gives the distance at which a ray
+enters it if `side` is -1, or leaves it if 1. A miss is a NaN, which fails every comparison.
 """
 
 import numpy as np
@@ -14,7 +14,6 @@ from haltere.physics.rays.layout import (
     CYLINDER,
     DIRECTION,
     DISTANCE,
-    ELLIPSOID,
     FAR,
     GEOM,
     HFIELD,
@@ -26,10 +25,11 @@ from haltere.physics.rays.layout import (
     PLANE,
     RAY,
     SIZE,
+    SPHERE,
     TILE,
     UV,
 )
-from haltere.physics.rays.simd import F, pick
+from haltere.physics.rays.simd import F, hidden, pick, replace
 
 # The work array holds the tile's rays and nearest hits, then the rays in the axes of one shape.
 # Those start where they pass closest to its centre, SHIFT along the ray: a small, distant shape
@@ -46,13 +46,14 @@ def intersect(
     hits: Array, normals: bool, w: Array,
 ) -> None:  # fmt: skip
     """Fill `hits` with the nearest primitive along each ray, and its normal if asked."""
+    lanes = hidden(TILE)
     for e in range(len(hits)):
         own = e % len(rays)
         for t in range(hits.shape[1]):
             for c in range(RAY):
-                for k in range(TILE):
+                for k in range(lanes):
                     w[c * TILE + k] = rays[own, t, c, k]
-            for k in range(TILE):
+            for k in range(lanes):
                 w[_BEST + k], w[_HELD + k] = w[FAR * TILE + k], -_ONE
                 _put(w, _HITS + NORMAL, k, _ZERO, _ZERO, _ONE)
             for i in range(starts[e, t], starts[e, t + 1]):
@@ -63,25 +64,28 @@ def intersect(
                 s = shapes[e, g]
                 m = s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8]
                 x, y, z = s[SIZE], s[SIZE + 1], s[SIZE + 2]
+                if kind == SPHERE:
+                    y = z = x
                 shift = _ZERO if kind == PLANE else _ONE
                 _localise(w, m, s[OFFSET], s[OFFSET + 1], s[OFFSET + 2], shift)
-                if kind == PLANE:
-                    _plane(w, x, y)
-                elif kind == CAPSULE:
-                    _capsule(w, x, y, see_out)
-                elif kind == CYLINDER:
-                    _cylinder(w, x, y, see_out)
-                elif kind == BOX:
-                    _box(w, x, y, z, see_out)
-                elif kind == ELLIPSOID:
-                    _ellipsoid(w, x, y, z, see_out)
-                else:
-                    _ellipsoid(w, x, x, x, see_out)
-                if normals:
-                    _keep_normal(w, m)
-                _keep_nearer(w, np.float32(g))
+                for side in -_ONE, _ONE:
+                    if kind == PLANE:
+                        _plane(w, x, y)
+                    elif kind == CAPSULE:
+                        _capsule(w, x, y, side)
+                    elif kind == CYLINDER:
+                        _cylinder(w, x, y, side)
+                    elif kind == BOX:
+                        _box(w, x, y, z, side)
+                    else:
+                        _ellipsoid(w, x, y, z, side)
+                    if normals:
+                        _keep_normal(w, m)
+                    entered_early = _keep_nearer(w, np.float32(g))
+                    if see_out or kind == PLANE or not entered_early:
+                        break
             for c in range(UV if normals else NORMAL):
-                for k in range(TILE):
+                for k in range(lanes):
                     hits[e, t, c, k] = w[(_HITS + c) * TILE + k]
 
 
@@ -119,10 +123,15 @@ def _nearer(w: Array, k: int) -> tuple[bool, F]:
 
 
 @kernel
-def _keep_nearer(w: Array, geom: F) -> None:
+def _keep_nearer(w: Array, geom: F) -> bool:
+    """Also tell whether some ray crossed the surface before it began to see."""
+    early = False
     for k in range(TILE):
         nearer, t = _nearer(w, k)
-        w[_BEST + k], w[_HELD + k] = pick(nearer, t, w[_BEST + k]), pick(nearer, geom, w[_HELD + k])
+        early |= t < w[NEAR * TILE + k]
+        w[_BEST + k] = replace(nearer, t, w[_BEST + k])
+        w[_HELD + k] = replace(nearer, geom, w[_HELD + k])
+    return early
 
 
 @kernel
@@ -130,17 +139,15 @@ def _keep_normal(w: Array, m: tuple[F, ...]) -> None:
     for k in range(TILE):
         nearer, _ = _nearer(w, k)
         (a, b, c), (x, y, z) = _get(w, _FOUND + 1, k), _get(w, _HITS + NORMAL, k)
-        x = pick(nearer, m[0] * a + m[3] * b + m[6] * c, x)
-        y = pick(nearer, m[1] * a + m[4] * b + m[7] * c, y)
-        z = pick(nearer, m[2] * a + m[5] * b + m[8] * c, z)
+        x = replace(nearer, m[0] * a + m[3] * b + m[6] * c, x)
+        y = replace(nearer, m[1] * a + m[4] * b + m[7] * c, y)
+        z = replace(nearer, m[2] * a + m[5] * b + m[8] * c, z)
         _put(w, _HITS + NORMAL, k, x, y, z)
 
 
 @kernel
-def _side(w: Array, k: int, enter: F, leave: F, see_out: bool) -> F:
-    """Where a ray first meets a convex shape that it is in from `enter` to `leave`."""
-    outside = see_out | (enter + w[_SHIFT * TILE + k] >= w[NEAR * TILE + k])
-    return pick(enter <= leave, pick(outside, enter, leave), _MISS)
+def _crossing(enter: F, leave: F, side: F) -> F:
+    return pick(enter <= leave, pick(side < 0, enter, leave), _MISS)
 
 
 @kernel
@@ -174,7 +181,7 @@ def _plane(w: Array, half_x: F, half_y: F) -> None:
 
 
 @kernel
-def _ellipsoid(w: Array, rx: F, ry: F, rz: F, see_out: bool) -> None:
+def _ellipsoid(w: Array, rx: F, ry: F, rz: F, side: F) -> None:
     sx, sy, sz = _ONE / rx, _ONE / ry, _ONE / rz
     for k in range(TILE):
         (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
@@ -182,53 +189,48 @@ def _ellipsoid(w: Array, rx: F, ry: F, rz: F, see_out: bool) -> None:
         a, b = dx * dx + dy * dy + dz * dz, x * dx + y * dy + z * dz
         p, q, r = y * dz - z * dy, z * dx - x * dz, x * dy - y * dx
         root, rate = np.sqrt(a - (p * p + q * q + r * r)), _ONE / a
-        t = w[_FOUND * TILE + k] = _side(w, k, (-b - root) * rate, (root - b) * rate, see_out)
+        t = w[_FOUND * TILE + k] = (side * root - b) * rate
         _put(w, _FOUND + 1, k, (x + t * dx) * sx, (y + t * dy) * sy, (z + t * dz) * sz)
 
 
 @kernel
-def _cap(x: F, y: F, z: F, dx: F, dy: F, dz: F, t: F, radius: F, half: F, sign: F) -> F:
-    """A crossing `t` of a capsule's endless tube, moved to the end's sphere if it is beyond it."""
-    height = z + t * dz
-    z -= pick(height > 0, half, -half)
-    p, q, r = y * dz - z * dy, z * dx - x * dz, x * dy - y * dx
-    root = np.sqrt(radius * radius - (p * p + q * q + r * r))
-    return pick(abs(height) > half, sign * root - (x * dx + y * dy + z * dz), t)
-
-
-@kernel
-def _capsule(w: Array, radius: F, half: F, see_out: bool) -> None:
+def _capsule(w: Array, radius: F, half: F, side: F) -> None:
+    """A crossing of the endless tube, moved to an end's sphere if it lies beyond that end."""
     for k in range(TILE):
         (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
         enter, leave = _tube(x, y, dx, dy, radius)
-        enter = _cap(x, y, z, dx, dy, dz, enter, radius, half, -_ONE)
-        leave = _cap(x, y, z, dx, dy, dz, leave, radius, half, _ONE)
-        t = w[_FOUND * TILE + k] = _side(w, k, enter, leave, see_out)
-        z += t * dz
-        z = pick(abs(z) > half, z - pick(z > 0, half, -half), _ZERO)
-        _put(w, _FOUND + 1, k, x + t * dx, y + t * dy, z)
+        w[_FOUND * TILE + k] = pick(side < 0, enter, leave)
+    for k in range(TILE):
+        (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
+        t = w[_FOUND * TILE + k]
+        height = z + t * dz
+        z -= pick(height > 0, half, -half)
+        p, q, r = y * dz - z * dy, z * dx - x * dz, x * dy - y * dx
+        root, beyond = np.sqrt(radius * radius - (p * p + q * q + r * r)), abs(height) > half
+        t = w[_FOUND * TILE + k] = replace(beyond, side * root - (x * dx + y * dy + z * dz), t)
+        _put(w, _FOUND + 1, k, x + t * dx, y + t * dy, pick(beyond, z + t * dz, _ZERO))
 
 
 @kernel
-def _cylinder(w: Array, radius: F, half: F, see_out: bool) -> None:
+def _cylinder(w: Array, radius: F, half: F, side: F) -> None:
     for k in range(TILE):
         (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
         (enter, leave), (low, high) = _tube(x, y, dx, dy, radius), _slab(z, dz, half)
         enter, leave = pick(low > enter, low, enter), pick(high < leave, high, leave)
-        t = w[_FOUND * TILE + k] = _side(w, k, enter, leave, see_out)
+        t = w[_FOUND * TILE + k] = _crossing(enter, leave, side)
         end = pick((t == low) | (t == high), _ONE, _ZERO)
         wall = _ONE - end
         _put(w, _FOUND + 1, k, wall * (x + t * dx), wall * (y + t * dy), end * (z + t * dz))
 
 
 @kernel
-def _box(w: Array, hx: F, hy: F, hz: F, see_out: bool) -> None:
+def _box(w: Array, hx: F, hy: F, hz: F, side: F) -> None:
     for k in range(TILE):
         (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
         (x0, x1), (y0, y1), (z0, z1) = _slab(x, dx, hx), _slab(y, dy, hy), _slab(z, dz, hz)
         enter, leave = pick(x0 > y0, x0, y0), pick(x1 < y1, x1, y1)
         enter, leave = pick(z0 > enter, z0, enter), pick(z1 < leave, z1, leave)
-        t = w[_FOUND * TILE + k] = _side(w, k, enter, leave, see_out)
+        t = w[_FOUND * TILE + k] = _crossing(enter, leave, side)
         x = pick((t == x0) | (t == x1), x + t * dx, _ZERO)
         y = pick((t == y0) | (t == y1), y + t * dy, _ZERO)
         z = pick((t == z0) | (t == z1), z + t * dz, _ZERO)

@@ -1,8 +1,14 @@
-"""The one instruction that the stages share. Each has it compiled in, so see `layout` on caches."""
+"""What it takes to have LLVM run a loop over a tile's lanes in SIMD.
+
+Such a loop has no branch, and works on one array at constant offsets, so that LLVM can prove that
+its writes do not overlap. These helpers are compiled into each stage: see `layout` on caches.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite import ir
+from numba import types
 from numba.extending import intrinsic
 
 F = Any
@@ -16,8 +22,34 @@ def _select(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
     return (yes(condition, yes, no), generate) if yes == no else None
 
 
-pick: Callable[[Any, F, F], F] = intrinsic(_select)
-"""`yes if condition else no`, with no branch.
+def _replace(typing: Any, condition: Any, new: Any, old: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        condition, new, old = arguments
+        return builder.select(condition, new, builder.fadd(old, old.type(0.0)))
 
-From a branch, LLVM makes masked loads and stores, which are several times slower on AMD.
+    return (new(condition, new, old), generate) if new == old else None
+
+
+def _hide(typing: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = arguments[0].type
+        same = builder.asm(ir.FunctionType(word, [word]), "", "=r,0", arguments, False)
+        return builder.and_(same, word(0xFF0))
+
+    return types.intp(types.intp), generate
+
+
+pick: Callable[[Any, F, F], F] = intrinsic(_select)
+"""`yes if condition else no`, with no branch."""
+
+replace: Callable[[Any, F, F], F] = intrinsic(_replace)
+"""`pick`, where the result is stored over `old`.
+
+It adds zero to `old`, or LLVM would make a masked store, which is several times slower on AMD.
+"""
+
+hidden: Callable[[int], int] = intrinsic(_hide)
+"""A count of lanes, a multiple of 16 below 4,096, whose value LLVM cannot see.
+
+It unrolls a short loop of known length before it looks for SIMD, and then finds none.
 """

@@ -11,7 +11,17 @@ from haltere._checks import Array
 from haltere._jit import kernel
 from haltere.physics.rays import culling, lighting, paint, primitives, surfaces
 from haltere.physics.rays.bundle import Rays
-from haltere.physics.rays.layout import DISTANCE, GEOM, GROUP, HIT, RAY, TILE
+from haltere.physics.rays.layout import (
+    AIM,
+    DIRECTIONAL,
+    DISTANCE,
+    GEOM,
+    GROUP,
+    HIT,
+    KIND,
+    RAY,
+    TILE,
+)
 from haltere.physics.rays.scenery import Appearance, Scenery
 
 MAX_CAST = 1 << 30
@@ -40,6 +50,8 @@ def require_castable(environments: int, rays: int) -> None:
 
 def trace(scenery: Scenery, rays: Rays, frames: Array, results: Results, threads: int) -> None:
     """Fill `results`. `frames` is `(environments, 4, 3)`: a rotation matrix, then a position."""
+    if rays.headlight is not None and (look := scenery.appearance) is not None:
+        _aim_headlight(frames, rays.headlight, look.lights)
     count, tiles, geoms = len(frames), len(rays.order), max(len(scenery.geometry.kinds), 1)
     room = max(GROUP, min(_PIECE, _PAIRS // geoms // GROUP * GROUP))
     together = max(1, min(room // tiles, _SHAPES // geoms))
@@ -128,6 +140,15 @@ def _light(
     light = np.empty((*hits.shape[:2], 4, TILE), np.float32)
     lighting.illuminate(tiles, hits, frames, lights, shaded, light, work)
     return light
+
+
+@kernel
+def _aim_headlight(frames: Array, aim: Array, lights: Array) -> None:
+    for e in range(len(frames)):
+        lights[e, -1, KIND] = DIRECTIONAL
+        for i in range(3):
+            x, y, z = frames[e, i, 0], frames[e, i, 1], frames[e, i, 2]
+            lights[e, -1, AIM + i] = x * aim[0] + y * aim[1] + z * aim[2]
 
 
 @kernel
