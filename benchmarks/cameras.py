@@ -61,24 +61,35 @@ def against_opengl() -> None:
 
 
 def against_multi_ray() -> None:
-    world = World(scattered(40), num_threads=1)
+    world = World(scattered(40), NUM_ENVS, num_threads=1)
     model, data = world.model, mujoco.MjData(world.model)
     mujoco.mj_forward(model, data)
-    directions = np.random.default_rng(1).normal(size=(RAYS, 3))
+    random = np.random.default_rng(1)
+    directions = random.normal(size=(RAYS, 3))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     caster, rays = Caster(world), Rays(directions)
-    pos, mat = np.array([[0, 0, 1.0]]), np.eye(3)[None]
-    geom, distance = np.empty(RAYS, np.int32), np.empty(RAYS)
+    pos = random.uniform((-2, -2, 1), (2, 2, 1), (NUM_ENVS, 3))
+    mat = np.tile(np.eye(3), (NUM_ENVS, 1, 1))
+    geoms, distances = np.empty((NUM_ENVS, RAYS), np.int32), np.empty((NUM_ENVS, RAYS))
 
     def multi_ray() -> None:
-        arguments = None, True, -1, geom, distance, None, RAYS, mujoco.mjMAXVAL
-        mujoco.mj_multiRay(model, data, pos[0], directions.ravel(), *arguments)
+        for start, geom, distance in zip(pos, geoms, distances, strict=True):
+            arguments = None, True, -1, geom, distance, None, RAYS, mujoco.mjMAXVAL
+            mujoco.mj_multiRay(model, data, start, directions.ravel(), *arguments)
 
-    ours, theirs = take_turns([lambda: caster.cast(rays, pos, mat), multi_ray], calls=5, rounds=60)
-    if (caster.cast(rays, pos, mat).geom[0] == geom).mean() < 0.999:
+    def each_alone() -> None:
+        for i in range(NUM_ENVS):
+            caster.cast(rays, pos[i : i + 1], mat[i : i + 1], envs_idx=[i])
+
+    works = [lambda: caster.cast(rays, pos, mat), each_alone, multi_ray]
+    ours, alone, theirs = take_turns(works, calls=1, rounds=60)
+    if (caster.cast(rays, pos, mat).geom == geoms).mean() < 0.999:
         raise SystemExit("the two casters disagree")
-    work = f"{RAYS:,} rays all round against 40 primitives, 1 env, over mj_multiRay"
-    detail = f"{microseconds(ours)} against {microseconds(theirs)} a cast"
+    work = f"{RAYS:,} rays all round against 40 primitives, {NUM_ENVS} env, over mj_multiRay"
+    detail = (
+        f"{microseconds(ours, NUM_ENVS)} ({microseconds(alone, NUM_ENVS)} for one env alone) "
+        f"against {microseconds(theirs, NUM_ENVS)} an env"
+    )
     report(work, median_ratio(theirs, ours), "{:.1f}×", detail, least=5)
 
 

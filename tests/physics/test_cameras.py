@@ -29,8 +29,9 @@ def test_images_are_those_of_opengl(name, tmp_path):
 @pytest.mark.parametrize("uniform", ["true", "false"])
 @pytest.mark.parametrize("kind", ["2d", "cube"])
 def test_textures_lie_on_every_shape_and_the_sky_as_in_opengl(kind, uniform, tmp_path):
-    down, across = np.mgrid[0:1:384j, 0:1:64j]
-    imsave(tmp_path / "ramp.png", np.stack([across, down * 6 % 1, down], axis=-1))
+    rows = 6 if kind == "cube" else 1
+    down, across = np.mgrid[0 : 1 : 64j * rows, 0:1:64j]
+    imsave(tmp_path / "ramp.png", np.stack([across, down * rows % 1, down], axis=-1))
     faces = f'file="{tmp_path / "ramp.png"}" gridsize="6 1" gridlayout="RLUDFB"'
     image = faces if kind == "cube" else f'file="{tmp_path / "ramp.png"}"'
     tent = 'type="mesh" mesh="tent"'
@@ -54,6 +55,8 @@ def test_textures_lie_on_every_shape_and_the_sky_as_in_opengl(kind, uniform, tmp
         name: alike(ours[ids == i], theirs[ids == i])
         for i, name in enumerate(["sky", *SHAPES, "tent"], -1)
     }
+    if kind == "cube":  # which means nothing on a plane, or with texture coordinates
+        del shares["plane"], shares["tent"]
     assert {name: share for name, share in shares.items() if share < 0.7} == {}
 
 

@@ -74,14 +74,27 @@ def test_rays_along_a_shapes_own_axes_agree_with_mj_ray(shape):
 
 
 @pytest.mark.parametrize("shape", ["sphere", "capsule", "ellipsoid", "cylinder", "box", "mesh"])
-def test_from_inside_a_ray_hits_the_wall_unless_it_sees_out(shape):
+def test_from_inside_a_ray_hits_the_wall_unless_it_ignores_it(shape):
     model, data = posed(lone(shape, 'pos="-.3 0 0"' if shape == "mesh" else ""))
     caster, directions = Caster(Single(model, data)), all_round(1000)
     walls = caster.cast(Rays(directions), *HERE)
     assert (walls.geom == 0).all()
     assert_agrees(walls, model, data, np.zeros(3), directions)
-    beyond = caster.cast(Rays(directions, see_out=True), *HERE)
+    beyond = caster.cast(Rays(directions, inside="ignore"), *HERE)
     assert (beyond.distance > walls.distance).all()
+
+
+@pytest.mark.parametrize("shape", sorted(SHAPES.keys() - {"plane"}))
+def test_a_shape_can_block_just_the_rays_that_start_in_it(shape):
+    model, data = posed(lone(shape, ""))
+    origins, up = abs(all_round(2000)) * [0.2, 0.2, 0.08], np.array([0, 0, 1.0])
+    distance, geom, normals = by_mujoco(model, data, origins, up)
+    within = (geom == 0) & (normals[:, 2] > 0)
+    rays = Rays(up, origins=origins, far=0.01, inside="block")
+    hits = Caster(Single(model, data)).cast(rays, *HERE)
+    assert 0.05 < within.mean() < 0.95
+    expected = np.where(within, 0, np.minimum(distance, 0.01))
+    np.testing.assert_allclose(hits.distance[0], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("shape", sorted(SHAPES.keys() - {"mesh"}))  # a mesh is smoothed
@@ -171,7 +184,8 @@ def test_a_plain_models_height_field_is_read_live():
 def test_a_shadow_falls_where_geometry_puts_it():
     model, data = posed("""<mujoco><visual><headlight active="0"/></visual><worldbody>
         <light type="point" pos="0 0 2" diffuse="1 1 1"/>
-        <geom type="plane" size="0 0 1" rgba="1 1 1 1"/><geom type="box" size=".2 .2 .001" pos="0 0 1"/>
+        <geom type="plane" size="0 0 1" rgba="1 1 1 1"/>
+        <geom type="box" size=".2 .2 .001" pos="0 0 1"/>
     </worldbody></mujoco>""")
     x = np.linspace(-1, 1, 200)
     rays = Rays((0, 0, -1), origins=np.stack([x, 0 * x, 0 * x + 0.5], axis=1))

@@ -28,8 +28,8 @@ def observing(fn, xml=YARD, **params):
         env.group = ObservationManager(env, cfg, concatenate=False)
 
     env = started(declare, xml)
-    env.world.qpos[:, :2] += [[0, 0], [0.013, 0.021], [-0.05, 0.1]]
-    env.world.qpos[1:, 3:7] = [[0.8, 0, 0, 0.6], [0.7, 0.1, -0.1, -0.7]]
+    env.world.qpos[:, :2] += [[0, 0], [0.013, 0.021], [-0.057, 0.103]]
+    env.world.qpos[1:, 3:7] = [[0.8, 0, 0, 0.6], [0.7, 0.1, -0.1, -0.6]]
     env.world.forward()
     return env, env.group.terms["it"]
 
@@ -70,7 +70,7 @@ def test_a_partial_sweep_includes_both_ends():
 
 @pytest.mark.parametrize("row", [1, 2])
 def test_a_height_scan_is_mj_ray_on_a_level_grid_and_ignores_the_robot(row):
-    env, term = observing(rays.height_scan, offset=(0.05, 0))
+    env, term = observing(rays.height_scan, YARD.replace(".1 1 3", ".1 1 1"), offset=(0.05, 0))
     model, data = plain_mujoco(env.world, row)
     yaw = np.arctan2(data.xmat[1, 3], data.xmat[1, 0])
     turn = np.array([[np.cos(yaw), -np.sin(yaw), 0], [np.sin(yaw), np.cos(yaw), 0], [0, 0, 1]])
@@ -91,7 +91,8 @@ def test_a_height_scan_reads_a_wall_that_towers_over_it_as_high_ground():
 def test_a_height_scan_ignores_a_robot_that_is_bolted_down():
     xml = """<mujoco><worldbody><geom type="plane" size="0 0 1"/>
         <body name="robot" pos="0 0 .5"><geom size=".2"/>
-          <body><joint/><geom size=".3"/></body></body></worldbody></mujoco>"""
+          <body><joint/><geom size=".3" contype="0" conaffinity="0"/></body>
+        </body></worldbody></mujoco>"""
     env = started(lambda env: setattr(env, "robot", Entity(env, "robot")), xml)
     np.testing.assert_allclose(rays.height_scan(env.robot), 0.5, 1e-6)
 

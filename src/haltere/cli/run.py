@@ -53,7 +53,9 @@ def run(
         batch.step(np.zeros_like(batch.actions))
         picture = Picture(batch.world, camera=camera) if video or camera is not None else None
         _prepare(out)
-        film = picture and stack.enter_context(filming(out / "video.mp4", picture, batch.dt))
+        film = None
+        if picture is not None:
+            film = stack.enter_context(filming(out / "video.mp4", picture, batch.dt))
 
         scripted = None if random else getattr(batch, "scripted_policy", None)
         batch.action_space.seed(seed)

@@ -37,7 +37,7 @@ class Lens(NamedTuple):
         window[..., 0] = self.centre_x + self.half_width * across
         window[..., 1] = self.centre_y - self.half_height * down[:, None]
         ahead = np.array([0.0, 0.0, -1.0])
-        make = functools.partial(Rays, see_out=True, headlight=ahead, image=True)
+        make = functools.partial(Rays, inside="ignore", headlight=ahead, image=True)
         if self.orthographic:
             return make(ahead, origins=window, near=near, far=far), np.ones((), np.float32)
         window += ahead

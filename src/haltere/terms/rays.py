@@ -181,7 +181,7 @@ def _scanner(
     roots, names = world.model.body_rootid, world.names("body")
     own = np.flatnonzero(roots == roots[world.id("body", body)])
     caster = Caster(world, groups=groups, exclude=[names[i] for i in own if i], static=True)
-    return caster, Rays((0, 0, -1), origins=origins, far=2 * reach)
+    return caster, Rays((0, 0, -1), origins=origins, far=2 * reach, inside="block")
 
 
 @described(unit="m", labels=_grid_labels)
@@ -198,8 +198,8 @@ def height_scan(
 
     The grid is `size` long and wide, and centred `offset` ahead and to the left. Rays fall from
     `max_distance` above the body to as far below it, and see only geoms that no joint moves.
-    Where there is no ground, or only above that stretch, the value is `max_distance`; ground that
-    reaches above it gives `-max_distance`.
+    Where they meet nothing the value is `max_distance`, and where they start inside a geom it is
+    `-max_distance`.
     """
     given = entity.name, size, spacing, offset, max_distance, groups
     caster, rays = _once(_scanner, entity.env.world, *given)

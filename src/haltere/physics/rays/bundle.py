@@ -1,15 +1,18 @@
 """`Rays`: a bundle that is fixed in a moving frame."""
 
 import math
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from haltere._checks import Array, number, numeric
+from haltere._names import require_known
 from haltere.physics.rays import culling
-from haltere.physics.rays.layout import DIRECTION, FAR, NEAR, ORIGIN, RAY, TILE
+from haltere.physics.rays.layout import BLOCK, DIRECTION, FAR, IGNORE, NEAR, ORIGIN, RAY, TILE, WALL
 
 MAX_RAYS = 1 << 24
+_INSIDE = {"wall": WALL, "ignore": IGNORE, "block": BLOCK}
 _SIDE = math.isqrt(TILE)
 
 
@@ -20,8 +23,8 @@ class Rays:
         directions: `(..., 3)`, of any length but zero. Results have the shape `(...)`.
         origins: Where they start; this broadcasts against `directions`.
         near, far: The stretch of each ray that sees: numbers, or one for each ray.
-        see_out: See out of a shape that a ray starts in, as a camera does. Otherwise the ray
-            hits it from within, as in `mj_ray`.
+        inside: What a ray does about a shape that it starts in: hit its "wall" from within, as in
+            `mj_ray`; "ignore" it, as a camera does; or let it "block" the ray at `near`.
         spread: The angle between neighbours in radians, to fade textures too fine to resolve.
         headlight: The direction in which the model's headlight shines; by default along each ray.
         image: The shape is `(height, width)` and neighbours are adjacent, which spares the sort.
@@ -34,7 +37,7 @@ class Rays:
         origins: ArrayLike = (0.0, 0.0, 0.0),
         near: ArrayLike = 0.0,
         far: ArrayLike = math.inf,
-        see_out: bool = False,
+        inside: Literal["wall", "ignore", "block"] = "wall",
         spread: float = 0.0,
         headlight: ArrayLike | None = None,
         image: bool = False,
@@ -51,7 +54,8 @@ class Rays:
             raise ValueError(f"a bundle holds 1 to {MAX_RAYS:,} rays, not {self.size:,}")
         if image and len(self.shape) != 2:
             raise ValueError(f"an image's rays have shape (height, width), not {self.shape}")
-        self.see_out, self.spread = bool(see_out), number("spread", spread, 0)
+        require_known("value of inside", [inside], _INSIDE)
+        self.inside, self.spread = _INSIDE[inside], number("spread", spread, 0)
         self.headlight = None
         if headlight is not None:
             self.headlight = _unit("headlight", _vectors("headlight", headlight)).reshape(3)

@@ -185,7 +185,7 @@ def _chosen(
         last = mujoco.mjNGROUP - 1
         wanted = [integer("a geom group", group, 0, last) for group in groups]
         seen &= np.isin(model.geom_group.clip(0, last), wanted)
-    if exclude not in (None, [], ()):
-        hidden = match("body", exclude, names_in(model, "body"))  # type: ignore[arg-type]
+    if exclude is not None and exclude not in ([], ()):
+        hidden = match("body", exclude, names_in(model, "body"))
         seen &= ~np.isin(model.geom_bodyid, hidden)
     return np.flatnonzero(seen)

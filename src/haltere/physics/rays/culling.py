@@ -28,6 +28,7 @@ from haltere.physics.rays.layout import (
     SPHERE,
     TILE,
 )
+from haltere.physics.rays.scenery import Geometry
 from haltere.physics.rays.simd import F, hidden, pick
 
 _MET = CONE * GROUP
@@ -56,10 +57,10 @@ def everywhere() -> Array:
 
 
 def cull(
-    geometry: tuple[Array, ...], rows: Array, frames: Array, cone: Array, bounds: Array, tiles: int
+    geometry: Geometry, rows: Array, frames: Array, cone: Array, bounds: Array, tiles: int
 ) -> tuple[Array, Array, Array]:
     """The placed shapes, and the geoms of tile `t` as `listed[starts[e, t] : starts[e, t + 1]]`."""
-    geoms, kinds = geometry[:2]
+    geoms, kinds = geometry.geoms, geometry.kinds
     shapes = np.empty((len(rows), len(kinds), SHAPE), np.float32)
     starts = np.empty((len(rows), tiles + 1), np.int64)
     listed = np.empty(len(rows) * tiles * len(geoms) + 1, np.int32)

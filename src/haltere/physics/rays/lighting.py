@@ -1,4 +1,4 @@
-"""Diffuse light at each hit, by OpenGL's model as MuJoCo uses it, and the rays that find shadows."""
+"""Diffuse light at each hit, as in MuJoCo's OpenGL renderer, and the rays that find shadows."""
 
 import numpy as np
 

@@ -32,7 +32,7 @@ def looks_of(source: Source) -> Array:
     """Each geom's colour and material."""
     fields = [frozen(source.current(name)) for name in _LOOK_FIELDS]
     out = np.empty((max(map(len, fields)), source.model.ngeom, LOOK), np.float32)
-    _gather_looks(*fields, source.model.ntex, out)  # type: ignore[call-arg]
+    _gather_looks(source.model.ntex, out, *fields)
     return out
 
 
@@ -51,8 +51,9 @@ def texture_table(model: mujoco.MjModel) -> Array:
 
 @kernel
 def _gather_looks(
+    texture_count: int, out: Array,
     rgba: Array, materials: Array, tints: Array, emission: Array, textures: Array, repeat: Array,
-    uniform: Array, texture_count: int, out: Array,
+    uniform: Array,
 ) -> None:  # fmt: skip
     for e in range(len(out)):
         own, tint, texture = rgba[e % len(rgba)], tints[e % len(tints)], textures[e % len(textures)]

@@ -161,16 +161,18 @@ def _map(
     x, y, z = pick(x > 0, x, _ONE), pick(y > 0, y, _ONE), pick(z > 0, z, _ONE)
     projected = kind == HFIELD or kind >= MESH
     if form != FLAT:
-        if uniform or projected:
+        # MuJoCo draws a primitive as one of unit size, and `uniform` multiplies by the size.
+        if uniform != projected:
             x = y = z = _ONE
-        _on_cube(w, _ONE / x, _ONE / y, _ONE / z, width, height)
+        elif not uniform:
+            x, y, z = _ONE / x, _ONE / y, _ONE / z
+        _on_cube(w, x, y, z, width, height)
         return
 
     # The texture repeats `across` and `down` times over the shape.
     across, down = repeat[0] * (x if uniform else _ONE), repeat[1] * (y if uniform else _ONE)
     su, sv, u0, v0, blur = across, down, _ZERO, _ZERO, _ZERO
     if has_uv:
-        su = sv = _ONE
         for k in range(TILE):
             w[_X + k], w[_Y + k] = hits[e, t, UV, k], hits[e, t, UV + 1, k]
     elif kind == PLANE or projected:

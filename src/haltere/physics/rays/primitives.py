@@ -9,6 +9,7 @@ import numpy as np
 from haltere._checks import Array
 from haltere._jit import kernel
 from haltere.physics.rays.layout import (
+    BLOCK,
     BOX,
     CAPSULE,
     CYLINDER,
@@ -17,6 +18,8 @@ from haltere.physics.rays.layout import (
     FAR,
     GEOM,
     HFIELD,
+    HIT,
+    IGNORE,
     MESH,
     NEAR,
     NORMAL,
@@ -34,25 +37,30 @@ from haltere.physics.rays.simd import F, hidden, pick, replace
 # The work array holds the tile's rays and nearest hits, then the rays in the axes of one shape.
 # Those start where they pass closest to its centre, SHIFT along the ray: a small, distant shape
 # would otherwise be lost to rounding. Last come the distance to that shape and its normal.
-_HITS, _LOCAL, _SHIFT, _FOUND, _ROWS = RAY, RAY + UV, RAY + UV + 6, RAY + UV + 7, RAY + UV + 11
+_HITS, _LOCAL, _SHIFT, _FOUND = RAY, RAY + UV, RAY + UV + 6, RAY + UV + 7
+_ENTRY = _FOUND + 4
 _BEST, _HELD = (_HITS + DISTANCE) * TILE, (_HITS + GEOM) * TILE
-WORK = _ROWS * TILE
+WORK = (_ENTRY + 1) * TILE
 _ZERO, _ONE, _TINY, _MISS = np.float32(0), np.float32(1), np.float32(1e-18), np.float32(np.nan)
 
 
 @kernel
 def intersect(
-    rays: Array, kinds: Array, shapes: Array, starts: Array, listed: Array, see_out: bool,
+    rays: Array, kinds: Array, shapes: Array, starts: Array, listed: Array, inside: int,
     hits: Array, normals: bool, w: Array,
 ) -> None:  # fmt: skip
     """Fill `hits` with the nearest primitive along each ray, and its normal if asked."""
     lanes = hidden(TILE)
+    flat_rays = rays.reshape(len(rays), rays.shape[1], RAY * TILE)
+    flat_hits = hits.reshape(len(hits), hits.shape[1], HIT * TILE)
     for e in range(len(hits)):
         own = e % len(rays)
         for t in range(hits.shape[1]):
-            for c in range(RAY):
-                for k in range(lanes):
-                    w[c * TILE + k] = rays[own, t, c, k]
+            for k in range(RAY * lanes):
+                w[k] = flat_rays[own, t, k]
+            scattered = False
+            for k in range(3 * lanes):
+                scattered |= w[ORIGIN * TILE + k] != 0
             for k in range(lanes):
                 w[_BEST + k], w[_HELD + k] = w[FAR * TILE + k], -_ONE
                 _put(w, _HITS + NORMAL, k, _ZERO, _ZERO, _ONE)
@@ -67,7 +75,7 @@ def intersect(
                 if kind == SPHERE:
                     y = z = x
                 shift = _ZERO if kind == PLANE else _ONE
-                _localise(w, m, s[OFFSET], s[OFFSET + 1], s[OFFSET + 2], shift)
+                _localise(w, m, s[OFFSET], s[OFFSET + 1], s[OFFSET + 2], shift, scattered)
                 for side in -_ONE, _ONE:
                     if kind == PLANE:
                         _plane(w, x, y)
@@ -79,14 +87,15 @@ def intersect(
                         _box(w, x, y, z, side)
                     else:
                         _ellipsoid(w, x, y, z, side)
+                    if inside == BLOCK:
+                        _block(w, side)
                     if normals:
                         _keep_normal(w, m)
                     entered_early = _keep_nearer(w, np.float32(g))
-                    if see_out or kind == PLANE or not entered_early:
+                    if inside == IGNORE or kind == PLANE or not entered_early:
                         break
-            for c in range(UV if normals else NORMAL):
-                for k in range(lanes):
-                    hits[e, t, c, k] = w[(_HITS + c) * TILE + k]
+            for k in range((UV if normals else NORMAL) * lanes):
+                flat_hits[e, t, k] = w[_HITS * TILE + k]
 
 
 @kernel
@@ -100,20 +109,33 @@ def _put(w: Array, row: int, k: int, x: F, y: F, z: F) -> None:
 
 
 @kernel
-def _localise(w: Array, m: tuple[F, ...], px: F, py: F, pz: F, shift: F) -> None:
-    for k in range(TILE):
-        a, b, c = _get(w, ORIGIN, k)
-        x = m[0] * a + m[1] * b + m[2] * c + px
-        y = m[3] * a + m[4] * b + m[5] * c + py
-        z = m[6] * a + m[7] * b + m[8] * c + pz
-        a, b, c = _get(w, DIRECTION, k)
-        dx = m[0] * a + m[1] * b + m[2] * c
-        dy = m[3] * a + m[4] * b + m[5] * c
-        dz = m[6] * a + m[7] * b + m[8] * c
-        t = -shift * (x * dx + y * dy + z * dz)
-        _put(w, _LOCAL, k, x + t * dx, y + t * dy, z + t * dz)
-        _put(w, _LOCAL + 3, k, dx, dy, dz)
-        w[_SHIFT * TILE + k] = t
+def _localise(w: Array, m: tuple[F, ...], px: F, py: F, pz: F, shift: F, scattered: bool) -> None:
+    """Unless they are `scattered`, the rays all start at the frame's origin."""
+    if scattered:
+        for k in range(TILE):
+            x, y, z = _turned(w, ORIGIN, k, m)
+            _start(w, k, m, x + px, y + py, z + pz, shift)
+    else:
+        for k in range(TILE):
+            _start(w, k, m, px, py, pz, shift)
+
+
+@kernel
+def _turned(w: Array, row: int, k: int, m: tuple[F, ...]) -> tuple[F, F, F]:
+    a, b, c = _get(w, row, k)
+    return (
+        m[0] * a + m[1] * b + m[2] * c,
+        m[3] * a + m[4] * b + m[5] * c,
+        m[6] * a + m[7] * b + m[8] * c,
+    )
+
+
+@kernel
+def _start(w: Array, k: int, m: tuple[F, ...], x: F, y: F, z: F, shift: F) -> None:
+    dx, dy, dz = _turned(w, DIRECTION, k, m)
+    t = w[_SHIFT * TILE + k] = -shift * (x * dx + y * dy + z * dz)
+    _put(w, _LOCAL, k, x + t * dx, y + t * dy, z + t * dz)
+    _put(w, _LOCAL + 3, k, dx, dy, dz)
 
 
 @kernel
@@ -143,6 +165,18 @@ def _keep_normal(w: Array, m: tuple[F, ...]) -> None:
         y = replace(nearer, m[1] * a + m[4] * b + m[7] * c, y)
         z = replace(nearer, m[2] * a + m[5] * b + m[8] * c, z)
         _put(w, _HITS + NORMAL, k, x, y, z)
+
+
+@kernel
+def _block(w: Array, side: F) -> None:
+    """Note where the rays enter; then put a hit at `near` for those that are inside there."""
+    for k in range(TILE):
+        t, near = w[_FOUND * TILE + k] + w[_SHIFT * TILE + k], w[NEAR * TILE + k]
+        if side < 0:
+            w[_ENTRY * TILE + k] = t
+        else:
+            w[_FOUND * TILE + k] = pick((w[_ENTRY * TILE + k] < near) & (t >= near), near, _MISS)
+            w[_SHIFT * TILE + k] = _ZERO
 
 
 @kernel

@@ -6,10 +6,12 @@ import numpy as np
 from haltere._checks import Array
 from haltere._jit import kernel
 from haltere.physics.rays.layout import (
+    BLOCK,
     DIRECTION,
     DISTANCE,
     GEOM,
     HFIELD,
+    IGNORE,
     MESH,
     NEAR,
     NORMAL,
@@ -22,7 +24,7 @@ from haltere.physics.rays.source import Source, frozen
 
 Vector = tuple[float, float, float]
 
-_BLOCK = 8  # cells along a side of the blocks that a ray may pass over at once
+_PATCH = 8  # cells along a side of the patches that a ray may pass over at once
 _TINY = 1e-30
 _SEAM = 1e-7  # triangles overlap by this fraction, so that no ray slips between two
 
@@ -30,11 +32,11 @@ _SEAM = 1e-7  # triangles overlap by this fraction, so that no ray slips between
 def height_fields(source: Source) -> tuple[Array, ...]:
     """What `intersect_height_fields` needs of a model."""
     model = source.model
-    blocks = -(-(model.hfield_nrow - 1) // _BLOCK) * -(-(model.hfield_ncol - 1) // _BLOCK)
-    columns = model.hfield_nrow, model.hfield_ncol, model.hfield_adr, np.cumsum(blocks) - blocks
+    patches = -(-(model.hfield_nrow - 1) // _PATCH) * -(-(model.hfield_ncol - 1) // _PATCH)
+    columns = model.hfield_nrow, model.hfield_ncol, model.hfield_adr, np.cumsum(patches) - patches
     grids = np.stack(columns, axis=1).astype(np.int64)
     heights = frozen(source.current("hfield_data"))
-    ceilings = np.zeros((len(heights), blocks.sum()), np.float32)
+    ceilings = np.zeros((len(heights), patches.sum()), np.float32)
     _find_ceilings(grids, heights, ceilings)
     return (
         frozen(model.geom_dataid),
@@ -60,10 +62,10 @@ def _find_ceilings(grids: Array, heights: Array, ceilings: Array) -> None:
     for e in range(len(heights)):
         for h in range(len(grids)):
             rows, columns, first, at = grids[h, 0], grids[h, 1], grids[h, 2], grids[h, 3]
-            for top in range(0, rows - 1, _BLOCK):
-                for left in range(0, columns - 1, _BLOCK):
-                    for r in range(top, min(top + _BLOCK + 1, rows)):
-                        for c in range(left, min(left + _BLOCK + 1, columns)):
+            for top in range(0, rows - 1, _PATCH):
+                for left in range(0, columns - 1, _PATCH):
+                    for r in range(top, min(top + _PATCH + 1, rows)):
+                        for c in range(left, min(left + _PATCH + 1, columns)):
                             height = heights[e, first + r * columns + c]
                             ceilings[e, at] = max(ceilings[e, at], height)
                     at += 1
@@ -105,7 +107,7 @@ def _index(x: float, low: int, high: int) -> int:
 
 @kernel
 def intersect_height_fields(
-    rays: Array, kinds: Array, shapes: Array, starts: Array, listed: Array, see_out: bool,
+    rays: Array, kinds: Array, shapes: Array, starts: Array, listed: Array, inside: int,
     hits: Array, rows: Array, assets: Array, grids: Array, sizes: Array, heights: Array,
     ceilings: Array,
 ) -> None:  # fmt: skip
@@ -117,7 +119,7 @@ def intersect_height_fields(
                 if kinds[g] == HFIELD:
                     h, own = assets[g], rows[e] % len(heights)
                     _height_field(
-                        rays[e % len(rays), t], shapes[e, g], g, see_out, hits[e, t],
+                        rays[e % len(rays), t], shapes[e, g], g, inside, hits[e, t],
                         sizes[rows[e] % len(sizes), h], grids[h, 0], grids[h, 1],
                         heights[own, grids[h, 2] :], ceilings[own, grids[h, 3] :],
                     )  # fmt: skip
@@ -125,12 +127,12 @@ def intersect_height_fields(
 
 @kernel
 def _height_field(
-    rays: Array, s: Array, geom: int, see_out: bool, hits: Array, size: Array, rows: int,
+    rays: Array, s: Array, geom: int, inside: int, hits: Array, size: Array, rows: int,
     columns: int, heights: Array, ceilings: Array,
 ) -> None:  # fmt: skip
     """Walk each ray over the grid, in units of cells, until it changes sides of the surface."""
     sx, sy, sz = (columns - 1) / (2 * size[0]), (rows - 1) / (2 * size[1]), 1 / size[2]
-    across, down = (columns + _BLOCK - 2) // _BLOCK, (rows + _BLOCK - 2) // _BLOCK
+    across, down = (columns + _PATCH - 2) // _PATCH, (rows + _PATCH - 2) // _PATCH
     x_shift, y_shift, base = s[OFFSET] + size[0], s[OFFSET + 1] + size[1], -size[3] * sz
     for k in range(TILE):
         (x, y, z), (dx, dy, dz) = _turned(s, rays, ORIGIN, k), _turned(s, rays, DIRECTION, k)
@@ -143,12 +145,12 @@ def _height_field(
         t, end = max(enter, rays[NEAR, k]), min(leave, hits[DISTANCE, k])
         if not t < end:
             continue
-        bx = _index(x + t * dx, 0, columns - 2) // _BLOCK
-        by = _index(y + t * dy, 0, rows - 2) // _BLOCK
+        bx = _index(x + t * dx, 0, columns - 2) // _PATCH
+        by = _index(y + t * dy, 0, rows - 2) // _PATCH
         ux, uy = int(rx > 0), int(ry > 0)
         begin, below, found, nx, ny, nz = t, False, False, 0.0, 0.0, 0.0
         while not found and t < end and 0 <= bx < across and 0 <= by < down:
-            tx, ty = ((bx + ux) * _BLOCK - x) * rx, ((by + uy) * _BLOCK - y) * ry
+            tx, ty = ((bx + ux) * _PATCH - x) * rx, ((by + uy) * _PATCH - y) * ry
             stop = min(tx, ty, end)
             if below or min(z + t * dz, z + stop * dz) <= ceilings[by * across + bx]:
                 c, r = _index(x + t * dx, 0, columns - 2), _index(y + t * dy, 0, rows - 2)
@@ -172,9 +174,12 @@ def _height_field(
                                 found = True
                                 nx, ny, nz = -dx * (t == x0), -dy * (t == y0), -dz * (t == z0)
                                 break
+                            if inside == BLOCK:
+                                found, nx, ny, nz = True, 0.0, 0.0, 1.0
+                                break
                         if (gap + to * closing < 0) != below:
                             below = not below
-                            if below or not see_out:
+                            if below or inside != IGNORE:
                                 found, nx, ny, nz = True, -gx * sx, -gy * sy, sz
                                 to = min(max(-gap * _rate(closing), t), to)
                         t = to
@@ -182,7 +187,7 @@ def _height_field(
             if not found:
                 t = max(t, stop)
                 bx, by = (bx + 2 * ux - 1, by) if tx < ty else (bx, by + 2 * uy - 1)
-        if below and not found and not see_out and end == leave:
+        if below and not found and inside != IGNORE and end == leave:
             found, t = True, leave
             nx, ny, nz = dx * (t == x1), dy * (t == y1), dz * (t == z1)
         if found:
@@ -191,7 +196,7 @@ def _height_field(
 
 @kernel
 def intersect_meshes(
-    rays: Array, kinds: Array, shapes: Array, starts: Array, listed: Array, see_out: bool,
+    rays: Array, kinds: Array, shapes: Array, starts: Array, listed: Array, inside: int,
     hits: Array, stack: Array, firsts: Array, assets: Array, children: Array, leaves: Array,
     boxes: Array, faces: Array, vertices: Array, face_normals: Array, normals: Array,
     face_uvs: Array, uvs: Array,
@@ -215,8 +220,11 @@ def intersect_meshes(
                     o = x + s[OFFSET], y + s[OFFSET + 1], z + s[OFFSET + 2]
                     d = _turned(s, tile, DIRECTION, k)
                     rate = _rate(d[0]), _rate(d[1]), _rate(d[2])
-                    near, best = np.float64(tile[NEAR, k]), np.float64(out[DISTANCE, k])
+                    near: float = np.float64(tile[NEAR, k])
+                    best: float = np.float64(out[DISTANCE, k])
                     hit, u, v, depth = -1, 0.0, 0.0, 0
+                    if inside == BLOCK:  # a ray is inside if it next meets a back, however far away
+                        best = np.inf
                     stack[0] = root
                     if _entry(boxes, root, o, rate, near) < best:
                         depth = 1
@@ -228,7 +236,7 @@ def intersect_meshes(
                             a = _point(vertices, vertex + faces[f, 0])
                             b = _point(vertices, vertex + faces[f, 1])
                             c = _point(vertices, vertex + faces[f, 2])
-                            distance, p, q = _triangle(o, d, a, b, c, see_out)
+                            distance, p, q = _triangle(o, d, a, b, c, inside == IGNORE)
                             if near <= distance < best:
                                 hit, best, u, v = f, distance, p, q
                             continue
@@ -241,7 +249,12 @@ def intersect_meshes(
                         depth += to_one < best
                         stack[depth] = other
                         depth += to_other < best
-                    if hit < 0:
+                    if hit >= 0 and inside == BLOCK:
+                        a = _point(vertices, vertex + faces[hit, 0])
+                        ab = _minus(_point(vertices, vertex + faces[hit, 1]), a)
+                        ac = _minus(_point(vertices, vertex + faces[hit, 2]), a)
+                        best = near if _dot(_cross(ab, ac), d) > 0 else best
+                    if hit < 0 or not best < out[DISTANCE, k]:
                         continue
                     x = y = z = p = q = 0.0
                     for corner in range(3):
@@ -289,11 +302,11 @@ def _dot(a: Vector, b: Vector) -> float:
 
 
 @kernel
-def _triangle(o: Vector, d: Vector, a: Vector, b: Vector, c: Vector, see_out: bool) -> Vector:
+def _triangle(o: Vector, d: Vector, a: Vector, b: Vector, c: Vector, front_only: bool) -> Vector:
     """The distance, or infinity, and the weights of `b` and `c` (Möller and Trumbore, 1997)."""
     ab, ac, ao = _minus(b, a), _minus(c, a), _minus(o, a)
     p, q = _cross(d, ac), _cross(ao, ab)
     scale = 1 / _dot(ab, p)
     u, v = _dot(ao, p) * scale, _dot(d, q) * scale
-    inside = (u >= -_SEAM) & (v >= -_SEAM) & (u + v <= 1 + _SEAM) & ((scale > 0) | (not see_out))
-    return _dot(ac, q) * scale if inside else np.inf, u, v
+    within = (u >= -_SEAM) & (v >= -_SEAM) & (u + v <= 1 + _SEAM) & ((scale > 0) | (not front_only))
+    return _dot(ac, q) * scale if within else np.inf, u, v

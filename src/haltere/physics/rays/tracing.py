@@ -18,6 +18,7 @@ from haltere.physics.rays.layout import (
     GEOM,
     GROUP,
     HIT,
+    IGNORE,
     KIND,
     RAY,
     TILE,
@@ -44,7 +45,7 @@ def require_castable(environments: int, rays: int) -> None:
     if environments * rays > MAX_CAST:
         raise ValueError(
             f"{environments:,} environments of {rays:,} rays each exceed the limit of "
-            f"{MAX_CAST:,} rays in one cast; use fewer rays, or cast for some environments at a time"
+            f"{MAX_CAST:,} rays in one cast; use fewer rays, or fewer environments at a time"
         )
 
 
@@ -93,7 +94,7 @@ def _trace_piece(
     tiles, order = rays.tiles[:, part], rays.order[part]
     cones = rays.cones[:, part.start // GROUP : part.stop // GROUP]
     lit = results.colour is not None
-    hits, shapes = _nearest(scenery, rows, frames, tiles, rays.cone, cones, rays.see_out, lit)
+    hits, shapes = _nearest(scenery, rows, frames, tiles, rays.cone, cones, rays.inside, lit)
     if results.distance is not None:
         _scatter(hits, DISTANCE, order, results.distance[envs])
     if results.geom is not None:
@@ -111,12 +112,12 @@ def _trace_piece(
 
 def _nearest(
     scenery: Scenery, rows: Array, frames: Array, tiles: Array, cone: Array, cones: Array,
-    see_out: bool, normals: bool,
+    inside: int, normals: bool,
 ) -> tuple[Array, Array]:  # fmt: skip
     count = tiles.shape[1]
     shapes, starts, listed = culling.cull(scenery.geometry, rows, frames, cone, cones, count)
     hits = np.empty((len(rows), count, HIT, TILE), np.float32)
-    shared = tiles, scenery.geometry.kinds, shapes, starts, listed, see_out, hits
+    shared = tiles, scenery.geometry.kinds, shapes, starts, listed, inside, hits
     primitives.intersect(*shared, normals, np.empty(primitives.WORK, np.float32))
     if scenery.height_fields is not None:
         surfaces.intersect_height_fields(*shared, rows, *scenery.height_fields)
@@ -135,7 +136,7 @@ def _light(
         feelers = np.empty((*hits.shape[:2], RAY, TILE), np.float32)
         lighting.shadow_rays(tiles, hits, frames, lights, index, feelers, work)
         bounds = culling.everywhere(), culling.cones(feelers)
-        blockers, _ = _nearest(scenery, scenery.rows[envs], frames, feelers, *bounds, True, False)
+        blockers, _ = _nearest(scenery, scenery.rows[envs], frames, feelers, *bounds, IGNORE, False)
         shaded[index] = blockers[:, :, GEOM] >= 0
     light = np.empty((*hits.shape[:2], 4, TILE), np.float32)
     lighting.illuminate(tiles, hits, frames, lights, shaded, light, work)
