@@ -66,8 +66,13 @@ def test_the_spec_is_that_of_the_live_environment(haltere, task):
     )
     observation, _ = env.reset(seed=0)
     policy = spec["observations"]["policy"]
-    assert policy["shape"] == list(observation.shape) == [len(policy["columns"])]
-    assert sum(np.prod(t["shape"]) * t["history_len"] for t in policy["terms"]) == observation.size
+    if isinstance(observation, dict):
+        listed = {term["name"]: (term["shape"], term["dtype"]) for term in policy["terms"]}
+        assert listed == {key: (list(v.shape), v.dtype.name) for key, v in observation.items()}
+    else:
+        assert policy["shape"] == list(observation.shape) == [len(policy["columns"])]
+        widths = [np.prod(term["shape"]) * term["history_len"] for term in policy["terms"]]
+        assert sum(widths) == observation.size
     assert [column["high"] for column in spec["action"]] == env.action_space.high.tolist()
     keys = [row["key"] for row in spec["info"]]
     assert all(["episode_rewards", term["name"]] in keys for term in spec["rewards"])

@@ -30,19 +30,20 @@ def test_images_are_those_of_opengl(name, tmp_path):
 @pytest.mark.parametrize("kind", ["2d", "cube"])
 def test_textures_lie_on_every_shape_and_the_sky_as_in_opengl(kind, uniform, tmp_path):
     rows = 6 if kind == "cube" else 1
-    down, across = np.mgrid[0 : 1 : 64j * rows, 0:1:64j]
+    down, across = np.mgrid[0:1:384j, 0 : 1 : 384j / rows]
     imsave(tmp_path / "ramp.png", np.stack([across, down * rows % 1, down], axis=-1))
     faces = f'file="{tmp_path / "ramp.png"}" gridsize="6 1" gridlayout="RLUDFB"'
+    sky = faces if kind == "cube" else 'builtin="gradient" rgb1="1 0 0" rgb2="0 0 1" width="64"'
     image = faces if kind == "cube" else f'file="{tmp_path / "ramp.png"}"'
     tent = 'type="mesh" mesh="tent"'
     geoms = "".join(
-        f'<geom {shape} pos="{i % 3 - 1} {i // 3 - 1} 0" euler="-50 0 20" material="m"/>'
+        f'<geom {shape} pos="{i % 3 - 1} {i // 3 - 1} 0" euler="-15 10 20" material="m"/>'
         for i, shape in enumerate([*SHAPES.values(), tent])
     )
     xml = f"""<mujoco>
       <visual><quality offsamples="0"/><headlight ambient="1 1 1" diffuse="0 0 0" specular="0 0 0"/>
       </visual>
-      <asset>{ASSETS}<texture name="t" type="{kind}" {image}/><texture type="skybox" {faces}/>
+      <asset>{ASSETS}<texture name="t" type="{kind}" {image}/><texture type="skybox" {sky}/>
         <mesh name="tent" vertex="-.3 -.3 0  .3 -.3 0  0 .3 0  0 0 .5" texcoord="0 0 1 0 1 1 .4 .3"
               face="0 1 3  1 2 3  2 0 3  0 2 1"/>
         <material name="m" texture="t" texrepeat="1.5 0.7" texuniform="{uniform}"/></asset>

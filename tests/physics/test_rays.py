@@ -124,6 +124,20 @@ def test_culling_loses_none_of_a_thousand_shapes_wherever_the_frame_is(centre, s
     assert_agrees(hits, *plain_mujoco(world, 0), centre + origins @ mat.T, directions @ mat.T)
 
 
+def test_fine_meshes_that_are_only_for_show_agree_with_mj_ray():
+    model, data = posed("""<mujoco><asset>
+        <mesh name="ball" builtin="sphere" params="3" scale=".2 .1 -.3"/>
+        <mesh name="ring" builtin="supertorus" params="100 .2 1 1" scale=".4 .4 .4"/></asset>
+      <default><geom type="mesh" contype="0" conaffinity="0"/></default>
+      <worldbody><geom mesh="ring"/><geom mesh="ball" pos=".3 0 0"/><geom size=".1" type="sphere"/>
+    </worldbody></mujoco>""")
+    origins, directions = converging(2000)
+    for inside in "wall", "ignore", "block":
+        rays = Rays(directions, origins=origins, inside=inside)
+        hits = Caster(Single(model, data)).cast(rays, *HERE)
+        assert_agrees(hits, model, data, origins, directions)
+
+
 def test_a_ray_sees_only_between_near_and_far():
     caster = Caster(Single(*posed(lone("sphere", ""))))
     rays = Rays((0, 0, -1), origins=[(0, 0, 1)] * 4, near=[0, 0, 1, 2], far=[0.6, 9, 9, 9])
@@ -260,6 +274,7 @@ def test_a_forked_child_casts_on_threads_of_its_own():
         (lambda c: Rays(np.ones((0, 3))), "holds 1 to"),
         (lambda c: Rays(np.broadcast_to(1.0, (10**10, 3))), "holds 1 to"),
         (lambda c: Rays([(0, 0, 1)], near=2, far=1), "near < far"),
+        (lambda c: Rays([(0, 0, 1)], inside="walls"), "did you mean 'wall'"),
         (lambda c: c.cast(DOWN, np.zeros(3), np.eye(3)), r"pos must be \(1, 3\)"),
         (lambda c: c.cast(np.ones((1, 3)), *HERE), "made by Rays"),
         (lambda c: c.cast(DOWN, *HERE, envs_idx=[1]), "envs_idx must lie"),

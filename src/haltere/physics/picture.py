@@ -63,7 +63,8 @@ class Picture:
         rays = self._last[1]
         scenery = self._stage.dress(self._caster.scenery(rows, lit=True, shadows=True))
         distance, colour = np.empty((1, rays.size), np.float32), np.empty((1, rays.size, 3), "u1")
-        trace(scenery, rays, frame[None], Results(distance, None, colour), self._source.num_threads)
+        results = Results((distance, np.empty(distance.shape, np.int32)), colour)
+        trace(scenery, rays, frame[None], results, self._source.num_threads)
 
         image = np.empty((self.height, self.width, 3), np.uint8)
         bare_sky = scenery.appearance is not None and scenery.appearance.sky < 0

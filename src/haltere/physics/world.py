@@ -48,6 +48,7 @@ class World(Simulations):
             scene.sense_contacts(contacts)
         super().__init__(scene.compile(), num_envs, num_threads)
         self._resolved: dict[tuple[Any, ...], Any] = {}
+        self._shared: dict[str, Array] = {}
         if keyframe is not None:
             self._start_from_keyframe(self.id("keyframe", keyframe))
         self.reset()
@@ -130,7 +131,12 @@ class World(Simulations):
         """
         if name in batch.DATA_FIELDS:
             return getattr(self, name)
-        return self._params[name] if name in self._params else self.nominal(name)[None]
+        if name in self._params:
+            return self._params[name]
+        if name not in self._shared:
+            self._shared[name] = self.nominal(name)[None]
+            self._shared[name].flags.writeable = False
+        return self._shared[name]
 
     def varies(self, name: str) -> bool:
         """Whether each simulation has its own value of a model field: see `param`."""

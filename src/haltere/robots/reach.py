@@ -42,9 +42,9 @@ class Reach(ManagedEnvironment):
         })
         ObservationManager(self, concatenate=False, cfg={
             "proprio": {"fn": self.proprioception},
-            "vision": {"fn": camera_rgb, "params": {"camera": "eye"}},
             "force": {"fn": terms.sensor, "params": {"sensors": "wrist_force"}, "unit": "N",
                       "labels": ["x", "y", "z"], "doc": "Force at the wrist, in the hand's axes."},
+            "vision": {"fn": camera_rgb, "params": {"camera": "eye"}},
         })
         RewardManager(self, {
             "distance": {"fn": self.goal_distance, "weight": -1.0},

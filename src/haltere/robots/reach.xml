@@ -5,12 +5,12 @@
   <statistic extent="1.2" center="0.2 0 0.2"/>
 
   <visual>
-    <headlight ambient="0.35 0.35 0.35" diffuse="0.3 0.3 0.3"/>
+    <headlight ambient="0.4 0.4 0.4" diffuse="0.3 0.3 0.3"/>
   </visual>
 
   <asset>
     <texture type="skybox" builtin="gradient" rgb1="0.45 0.6 0.8" rgb2="0.95 0.95 0.95" width="128"/>
-    <texture name="tiles" type="2d" builtin="checker" rgb1="0.74 0.75 0.76" rgb2="0.66 0.68 0.7"
+    <texture name="tiles" type="2d" builtin="checker" rgb1="0.9 0.91 0.93" rgb2="0.81 0.83 0.86"
              width="64" height="64"/>
     <material name="table" texture="tiles" texrepeat="5 5" texuniform="true"/>
     <material name="arm" rgba="0.25 0.45 0.75 1"/>

@@ -10,6 +10,7 @@ from haltere._checks import Array, number, numeric
 from haltere._names import require_known
 from haltere.physics.rays import culling
 from haltere.physics.rays.layout import BLOCK, DIRECTION, FAR, IGNORE, NEAR, ORIGIN, RAY, TILE, WALL
+from haltere.physics.rays.simd import aligned
 
 MAX_RAYS = 1 << 24
 _INSIDE = {"wall": WALL, "ignore": IGNORE, "block": BLOCK}
@@ -74,7 +75,8 @@ class Rays:
         order = _blocks(*self.shape) if image else _clusters(table)
         self.order: Array = order.astype(np.uint32)
         """`(tiles, TILE)`: the ray in each lane. Spare lanes repeat a neighbour."""
-        self.tiles: Array = np.ascontiguousarray(table.take(order, axis=0).swapaxes(1, 2))[None]
+        self.tiles = aligned(1, len(order), RAY, TILE)
+        self.tiles[0] = table.take(order, axis=0).swapaxes(1, 2)
         self.cones = culling.cones(self.tiles)
         self.cone = culling.whole_cone(self.tiles)
 

@@ -93,7 +93,7 @@ class Caster:
         """
         rows, frames = self._frames(rays, pos, mat, envs_idx)
         distance, geom = (np.empty((len(rows), rays.size), t) for t in (np.float32, np.int32))
-        trace(self.scenery(rows), rays, frames, Results(distance, geom), self.source.num_threads)
+        trace(self.scenery(rows), rays, frames, Results((distance, geom)), self.source.num_threads)
         return Hits(distance.reshape(len(rows), *rays.shape), geom.reshape(len(rows), *rays.shape))
 
     def colours(

@@ -207,22 +207,34 @@ def _cull(
             for t in range(used):
                 for j in range(CONE):
                     w[j * GROUP + t] = bounds[own, group, t, j]
+            kept = 0
             for n in range(near):
                 i = ids[1, n]
-                g = ids[1, n] = ids[0, i]
+                g = ids[0, i]
                 if kinds[g] == PLANE:
                     up = shapes[e, g, ROTATION + 6 : ROTATION + 9]
                     _test_plane(w, up[0], up[1], up[2])
                 else:
                     _test_sphere(w, spheres[i, 0], spheres[i, 1], spheres[i, 2], spheres[i, 3])
-                for t in range(hidden(GROUP)):
-                    met[n, t] = w[_MET + t] > 0
+                if _note(w, met, kept):
+                    ids[1, kept] = g
+                    kept += 1
             for t in range(used):
                 starts[e, group * GROUP + t] = total
-                for n in range(near):
+                for n in range(kept):
                     listed[np.uint64(total)] = ids[1, n]
                     total += met[n, t]
         starts[e, tiles] = total
+
+
+@kernel
+def _note(w: Array, met: Array, row: int) -> bool:
+    """Copy a test's results into a row of `met`, and tell whether any tile passed."""
+    some = False
+    for t in range(hidden(GROUP)):
+        met[row, t] = passed = w[_MET + t] > 0
+        some |= passed
+    return some
 
 
 @kernel

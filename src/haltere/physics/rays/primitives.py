@@ -32,7 +32,7 @@ from haltere.physics.rays.layout import (
     TILE,
     UV,
 )
-from haltere.physics.rays.simd import F, hidden, pick, replace
+from haltere.physics.rays.simd import F, hidden, mad, pick, replace
 
 # The work array holds the tile's rays and nearest hits, then the rays in the axes of one shape.
 # Those start where they pass closest to its centre, SHIFT along the ray: a small, distant shape
@@ -72,13 +72,13 @@ def intersect(
                 s = shapes[e, g]
                 m = s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8]
                 x, y, z = s[SIZE], s[SIZE + 1], s[SIZE + 2]
-                if kind == SPHERE:
-                    y = z = x
                 shift = _ZERO if kind == PLANE else _ONE
                 _localise(w, m, s[OFFSET], s[OFFSET + 1], s[OFFSET + 2], shift, scattered)
                 for side in -_ONE, _ONE:
                     if kind == PLANE:
                         _plane(w, x, y)
+                    elif kind == SPHERE:
+                        _sphere(w, x, side)
                     elif kind == CAPSULE:
                         _capsule(w, x, y, side)
                     elif kind == CYLINDER:
@@ -121,20 +121,25 @@ def _localise(w: Array, m: tuple[F, ...], px: F, py: F, pz: F, shift: F, scatter
 
 
 @kernel
+def _dot(a: F, b: F, c: F, x: F, y: F, z: F) -> F:
+    return mad(a, x, mad(b, y, c * z))
+
+
+@kernel
 def _turned(w: Array, row: int, k: int, m: tuple[F, ...]) -> tuple[F, F, F]:
     a, b, c = _get(w, row, k)
     return (
-        m[0] * a + m[1] * b + m[2] * c,
-        m[3] * a + m[4] * b + m[5] * c,
-        m[6] * a + m[7] * b + m[8] * c,
+        _dot(a, b, c, m[0], m[1], m[2]),
+        _dot(a, b, c, m[3], m[4], m[5]),
+        _dot(a, b, c, m[6], m[7], m[8]),
     )
 
 
 @kernel
 def _start(w: Array, k: int, m: tuple[F, ...], x: F, y: F, z: F, shift: F) -> None:
     dx, dy, dz = _turned(w, DIRECTION, k, m)
-    t = w[_SHIFT * TILE + k] = -shift * (x * dx + y * dy + z * dz)
-    _put(w, _LOCAL, k, x + t * dx, y + t * dy, z + t * dz)
+    t = w[_SHIFT * TILE + k] = -shift * _dot(x, y, z, dx, dy, dz)
+    _put(w, _LOCAL, k, mad(t, dx, x), mad(t, dy, y), mad(t, dz, z))
     _put(w, _LOCAL + 3, k, dx, dy, dz)
 
 
@@ -161,9 +166,9 @@ def _keep_normal(w: Array, m: tuple[F, ...]) -> None:
     for k in range(TILE):
         nearer, _ = _nearer(w, k)
         (a, b, c), (x, y, z) = _get(w, _FOUND + 1, k), _get(w, _HITS + NORMAL, k)
-        x = replace(nearer, m[0] * a + m[3] * b + m[6] * c, x)
-        y = replace(nearer, m[1] * a + m[4] * b + m[7] * c, y)
-        z = replace(nearer, m[2] * a + m[5] * b + m[8] * c, z)
+        x = replace(nearer, _dot(a, b, c, m[0], m[3], m[6]), x)
+        y = replace(nearer, _dot(a, b, c, m[1], m[4], m[7]), y)
+        z = replace(nearer, _dot(a, b, c, m[2], m[5], m[8]), z)
         _put(w, _HITS + NORMAL, k, x, y, z)
 
 
@@ -195,7 +200,7 @@ def _slab(start: F, step: F, half: F) -> tuple[F, F]:
 def _tube(x: F, y: F, dx: F, dy: F, radius: F) -> tuple[F, F]:
     """The stretch within `radius` of the z axis."""
     dx = pick(abs(dx) + abs(dy) > np.float32(1e-9), dx, np.float32(1e-9))
-    a, b, cross = dx * dx + dy * dy, x * dx + y * dy, x * dy - y * dx
+    a, b, cross = mad(dx, dx, dy * dy), mad(x, dx, y * dy), mad(x, dy, -y * dx)
     root, rate = np.sqrt(a * radius * radius - cross * cross), _ONE / a
     return (-b - root) * rate, (root - b) * rate
 
@@ -209,9 +214,17 @@ def _plane(w: Array, half_x: F, half_y: F) -> None:
     for k in range(TILE):
         (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
         t = -z / dz
-        within = (dz < -_TINY) & (abs(x + t * dx) <= half_x) & (abs(y + t * dy) <= half_y)
+        within = (dz < -_TINY) & (abs(mad(t, dx, x)) <= half_x) & (abs(mad(t, dy, y)) <= half_y)
         w[_FOUND * TILE + k] = pick(within, t, _MISS)
         _put(w, _FOUND + 1, k, _ZERO, _ZERO, _ONE)
+
+
+@kernel
+def _sphere(w: Array, radius: F, side: F) -> None:
+    for k in range(TILE):
+        (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
+        t = w[_FOUND * TILE + k] = side * np.sqrt(radius * radius - _dot(x, y, z, x, y, z))
+        _put(w, _FOUND + 1, k, mad(t, dx, x), mad(t, dy, y), mad(t, dz, z))
 
 
 @kernel
@@ -220,11 +233,11 @@ def _ellipsoid(w: Array, rx: F, ry: F, rz: F, side: F) -> None:
     for k in range(TILE):
         (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
         x, y, z, dx, dy, dz = x * sx, y * sy, z * sz, dx * sx, dy * sy, dz * sz
-        a, b = dx * dx + dy * dy + dz * dz, x * dx + y * dy + z * dz
-        p, q, r = y * dz - z * dy, z * dx - x * dz, x * dy - y * dx
-        root, rate = np.sqrt(a - (p * p + q * q + r * r)), _ONE / a
+        a, b = _dot(dx, dy, dz, dx, dy, dz), _dot(x, y, z, dx, dy, dz)
+        p, q, r = mad(y, dz, -z * dy), mad(z, dx, -x * dz), mad(x, dy, -y * dx)
+        root, rate = np.sqrt(a - _dot(p, q, r, p, q, r)), _ONE / a
         t = w[_FOUND * TILE + k] = (side * root - b) * rate
-        _put(w, _FOUND + 1, k, (x + t * dx) * sx, (y + t * dy) * sy, (z + t * dz) * sz)
+        _put(w, _FOUND + 1, k, (mad(t, dx, x)) * sx, (mad(t, dy, y)) * sy, (mad(t, dz, z)) * sz)
 
 
 @kernel
@@ -237,12 +250,12 @@ def _capsule(w: Array, radius: F, half: F, side: F) -> None:
     for k in range(TILE):
         (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
         t = w[_FOUND * TILE + k]
-        height = z + t * dz
+        height = mad(t, dz, z)
         z -= pick(height > 0, half, -half)
-        p, q, r = y * dz - z * dy, z * dx - x * dz, x * dy - y * dx
-        root, beyond = np.sqrt(radius * radius - (p * p + q * q + r * r)), abs(height) > half
-        t = w[_FOUND * TILE + k] = replace(beyond, side * root - (x * dx + y * dy + z * dz), t)
-        _put(w, _FOUND + 1, k, x + t * dx, y + t * dy, pick(beyond, z + t * dz, _ZERO))
+        p, q, r = mad(y, dz, -z * dy), mad(z, dx, -x * dz), mad(x, dy, -y * dx)
+        root, beyond = np.sqrt(radius * radius - _dot(p, q, r, p, q, r)), abs(height) > half
+        t = w[_FOUND * TILE + k] = replace(beyond, side * root - _dot(x, y, z, dx, dy, dz), t)
+        _put(w, _FOUND + 1, k, mad(t, dx, x), mad(t, dy, y), pick(beyond, mad(t, dz, z), _ZERO))
 
 
 @kernel
@@ -254,7 +267,9 @@ def _cylinder(w: Array, radius: F, half: F, side: F) -> None:
         t = w[_FOUND * TILE + k] = _crossing(enter, leave, side)
         end = pick((t == low) | (t == high), _ONE, _ZERO)
         wall = _ONE - end
-        _put(w, _FOUND + 1, k, wall * (x + t * dx), wall * (y + t * dy), end * (z + t * dz))
+        _put(
+            w, _FOUND + 1, k, wall * (mad(t, dx, x)), wall * (mad(t, dy, y)), end * (mad(t, dz, z))
+        )
 
 
 @kernel
@@ -265,7 +280,7 @@ def _box(w: Array, hx: F, hy: F, hz: F, side: F) -> None:
         enter, leave = pick(x0 > y0, x0, y0), pick(x1 < y1, x1, y1)
         enter, leave = pick(z0 > enter, z0, enter), pick(z1 < leave, z1, leave)
         t = w[_FOUND * TILE + k] = _crossing(enter, leave, side)
-        x = pick((t == x0) | (t == x1), x + t * dx, _ZERO)
-        y = pick((t == y0) | (t == y1), y + t * dy, _ZERO)
-        z = pick((t == z0) | (t == z1), z + t * dz, _ZERO)
+        x = pick((t == x0) | (t == x1), mad(t, dx, x), _ZERO)
+        y = pick((t == y0) | (t == y1), mad(t, dy, y), _ZERO)
+        z = pick((t == z0) | (t == z1), mad(t, dz, z), _ZERO)
         _put(w, _FOUND + 1, k, x, y, z)

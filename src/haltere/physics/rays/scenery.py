@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from haltere._checks import Array
+from haltere._jit import kernel
 from haltere.physics.rays.layout import (
     AIM,
     ALONG_RAY,
@@ -18,7 +19,7 @@ from haltere.physics.rays.layout import (
     POINT,
     POSITION,
 )
-from haltere.physics.rays.source import Source, rows_of
+from haltere.physics.rays.source import Source, frozen
 
 
 class Geometry(NamedTuple):
@@ -56,6 +57,21 @@ class Scenery(NamedTuple):
     appearance: Appearance | None
 
 
+_LIGHT_FIELDS = tuple(
+    f"light_{name}"
+    for name in (
+        "xpos",
+        "xdir",
+        "diffuse",
+        "ambient",
+        "attenuation",
+        "cutoff",
+        "exponent",
+        "active",
+    )
+)
+
+
 def lights_of(source: Source, rows: Array, shadows: bool) -> tuple[Array, int]:
     """The table of lights for each of `rows`, and how many of its first cast shadows."""
     model = source.model
@@ -67,21 +83,27 @@ def lights_of(source: Source, rows: Array, shadows: bool) -> tuple[Array, int]:
         table[:, -1, AMBIENT : AMBIENT + 3] = headlight.ambient
     if not model.nlight:
         return table, 0
+    casts = (model.light_castshadow & shadows).tolist()
+    order = np.array(sorted(range(model.nlight), key=lambda i: not casts[i]))
+    fields = [frozen(source.current(name)) for name in _LIGHT_FIELDS]
+    _gather_lights(table, rows, order, model.light_type, *fields)
+    return table, sum(casts)
 
-    def field(name: str) -> Array:
-        return rows_of(source.current(f"light_{name}"), rows)
 
-    own = table[:, :-1]
-    on = (field("active") & (model.light_type <= POINT))[..., None]  # not image-based ones
-    own[..., KIND] = model.light_type
-    own[..., POSITION : POSITION + 3] = field("xpos")
-    own[..., AIM : AIM + 3] = field("xdir")
-    own[..., DIFFUSE : DIFFUSE + 3] = field("diffuse") * on
-    own[..., AMBIENT : AMBIENT + 3] = field("ambient") * on
-    own[..., FALLOFF : FALLOFF + 3] = field("attenuation")
-    own[..., CUTOFF] = np.cos(np.radians(field("cutoff").astype(np.float64)))
-    own[..., EXPONENT] = field("exponent")
-    if not shadows:
-        return table, 0
-    own[...] = own[:, np.argsort(~model.light_castshadow, kind="stable")]
-    return table, int(np.count_nonzero(model.light_castshadow))
+@kernel
+def _gather_lights(
+    table: Array, rows: Array, order: Array, kinds: Array, xpos: Array, xdir: Array, diffuse: Array,
+    ambient: Array, falloff: Array, cutoff: Array, exponent: Array, active: Array,
+) -> None:  # fmt: skip
+    for e in range(len(rows)):
+        for place in range(len(order)):
+            row, i, light = rows[e], order[place], table[e, place]
+            on = active[row % len(active), i] and kinds[i] <= POINT  # not an image-based one
+            light[KIND], light[EXPONENT] = kinds[i], exponent[row % len(exponent), i]
+            light[CUTOFF] = np.cos(np.radians(np.float64(cutoff[row % len(cutoff), i])))
+            for c in range(3):
+                light[POSITION + c] = xpos[row % len(xpos), i, c]
+                light[AIM + c] = xdir[row % len(xdir), i, c]
+                light[DIFFUSE + c] = on * diffuse[row % len(diffuse), i, c]
+                light[AMBIENT + c] = on * ambient[row % len(ambient), i, c]
+                light[FALLOFF + c] = falloff[row % len(falloff), i, c]

@@ -4,15 +4,30 @@ Such a loop has no branch, and works on one array at constant offsets, so that L
 its writes do not overlap. These helpers are compiled into each stage: see `layout` on caches.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from haltere._checks import Array
+from haltere._jit import kernel
+
 F = Any
 """A float32. A plain Python number in a kernel would turn the arithmetic into float64."""
+
+
+def aligned(*shape: int) -> Array:
+    """An empty float32 array in which no load of eight lanes straddles two cache lines."""
+    return _allocate(math.prod(shape)).reshape(shape)
+
+
+@kernel
+def _allocate(size: int) -> Array:
+    return np.empty(size, np.float32)  # Numba aligns to 32 bytes, and NumPy to 16
 
 
 def _select(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
@@ -28,6 +43,17 @@ def _replace(typing: Any, condition: Any, new: Any, old: Any) -> Any:
         return builder.select(condition, new, builder.fadd(old, old.type(0.0)))
 
     return (new(condition, new, old), generate) if new == old else None
+
+
+def _multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = arguments[0].type
+        form = ir.FunctionType(kind, [kind] * 3)
+        return builder.call(
+            builder.module.declare_intrinsic("llvm.fmuladd", [kind], form), arguments
+        )
+
+    return (a(a, b, c), generate) if a == b == c else None
 
 
 def _hide(typing: Any, count: Any) -> Any:
@@ -47,6 +73,9 @@ replace: Callable[[Any, F, F], F] = intrinsic(_replace)
 
 It adds zero to `old`, or LLVM would make a masked store, which is several times slower on AMD.
 """
+
+mad: Callable[[F, F, F], F] = intrinsic(_multiply_add)
+"""`a * b + c`, in one instruction where the processor has it."""
 
 hidden: Callable[[int], int] = intrinsic(_hide)
 """A count of lanes, a multiple of 16 below 4,096, whose value LLVM cannot see.

@@ -47,6 +47,8 @@ class Single:
 
 def frozen(array: Array) -> Array:
     """A read-only, contiguous view. Numba would compile anew for each mixture of such flags."""
+    if array.flags.c_contiguous and not array.flags.writeable:
+        return array
     view = np.ascontiguousarray(array).view()
     view.setflags(write=False)
     return view

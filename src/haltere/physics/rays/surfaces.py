@@ -126,6 +126,15 @@ def intersect_height_fields(
 
 
 @kernel
+def _facet(heights: Array, at: int, columns: int, lower: bool) -> Vector:
+    """A cell's first height, and the slopes of its triangle below or above the diagonal."""
+    first, last = np.float64(heights[np.uint64(at)]), heights[np.uint64(at + columns + 1)]
+    corner = np.float64(heights[np.uint64(at + (1 if lower else columns))])
+    before, after = corner - first, last - corner
+    return first, before if lower else after, after if lower else before
+
+
+@kernel
 def _height_field(
     rays: Array, s: Array, geom: int, inside: int, hits: Array, size: Array, rows: int,
     columns: int, heights: Array, ceilings: Array,
@@ -138,6 +147,16 @@ def _height_field(
         (x, y, z), (dx, dy, dz) = _turned(s, rays, ORIGIN, k), _turned(s, rays, DIRECTION, k)
         x, y, z = (x + x_shift) * sx, (y + y_shift) * sy, (z + s[OFFSET + 2]) * sz
         dx, dy, dz = dx * sx, dy * sy, dz * sz
+        if dx == 0 and dy == 0 and dz < 0:  # a height scan's ray, which stays in one cell
+            if not (0 <= x <= columns - 1 and 0 <= y <= rows - 1):
+                continue
+            c, r = min(int(x), columns - 2), min(int(y), rows - 2)
+            h00, gx, gy = _facet(heights, r * columns + c, columns, x - c > y - r)
+            t = (h00 + gx * (x - c) + gy * (y - r) - z) / dz
+            if t >= rays[NEAR, k]:
+                if t < hits[DISTANCE, k]:
+                    _record(hits, k, s, geom, t, (-gx * sx, -gy * sy, sz))
+                continue
         rx, ry = _rate(dx), _rate(dy)
         (x0, x1), (y0, y1) = _slab(x, rx, 0.0, columns - 1.0), _slab(y, ry, 0.0, rows - 1.0)
         z0, z1 = _slab(z, _rate(dz), base, 1.001)
@@ -157,16 +176,11 @@ def _height_field(
                 while not found and t < stop and 0 <= c < columns - 1 and 0 <= r < rows - 1:
                     cx, cy = (c + ux - x) * rx, (r + uy - y) * ry
                     out, u, v, at = min(cx, cy, stop), x - c, y - r, r * columns + c
-                    h00, h01 = np.float64(heights[at]), heights[at + 1]
-                    h10, h11 = heights[at + columns], np.float64(heights[at + columns + 1])
-                    # A cell is two triangles, which meet where u = v.
                     split = (v - u) * _rate(dx - dy)
                     while not found and t < out:
                         to = split if t < split < out else out
-                        if u - v + 0.5 * (t + to) * (dx - dy) > 0:
-                            gx, gy = h01 - h00, h11 - h01
-                        else:
-                            gx, gy = h11 - h10, h10 - h00
+                        lower = u - v + 0.5 * (t + to) * (dx - dy) > 0
+                        h00, gx, gy = _facet(heights, at, columns, lower)
                         gap, closing = z - h00 - gx * u - gy * v, dz - gx * dx - gy * dy
                         if t == begin and gap + t * closing < 0:
                             below = True

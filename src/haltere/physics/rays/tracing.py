@@ -24,6 +24,7 @@ from haltere.physics.rays.layout import (
     TILE,
 )
 from haltere.physics.rays.scenery import Appearance, Scenery
+from haltere.physics.rays.simd import aligned
 
 MAX_CAST = 1 << 30
 """Rays in one cast, over all environments."""
@@ -36,8 +37,8 @@ _SHAPES = 1 << 13  # placed in one piece, unless one environment has more
 class Results(NamedTuple):
     """`(environments, rays, ...)` arrays to fill. Those that are not wanted are `None`."""
 
-    distance: Array | None = None
-    geom: Array | None = None
+    hits: tuple[Array, Array] | None = None
+    """Distances and geoms."""
     colour: Array | None = None
 
 
@@ -95,16 +96,14 @@ def _trace_piece(
     cones = rays.cones[:, part.start // GROUP : part.stop // GROUP]
     lit = results.colour is not None
     hits, shapes = _nearest(scenery, rows, frames, tiles, rays.cone, cones, rays.inside, lit)
-    if results.distance is not None:
-        _scatter(hits, DISTANCE, order, results.distance[envs])
-    if results.geom is not None:
-        _scatter(hits, GEOM, order, results.geom[envs])
+    if results.hits is not None:
+        _scatter(hits, order, results.hits[0][envs], results.hits[1][envs])
     if results.colour is not None and (look := scenery.appearance) is not None:
         light = _light(scenery, look, envs, frames, tiles, hits)
         paint.paint(
             tiles, hits, shapes, frames, rows, scenery.geometry.kinds, look.has_uv, look.looks,
             look.textures, look.texels, look.sky, np.float32(rays.spread), light,
-            np.empty(paint.WORK, np.float32),
+            aligned(paint.WORK),
         )  # fmt: skip
         scale, offset = (255, 0.5) if results.colour.dtype == np.uint8 else (1, 0)
         _scatter_colours(light, order, np.float32(scale), np.float32(offset), results.colour[envs])
@@ -116,9 +115,9 @@ def _nearest(
 ) -> tuple[Array, Array]:  # fmt: skip
     count = tiles.shape[1]
     shapes, starts, listed = culling.cull(scenery.geometry, rows, frames, cone, cones, count)
-    hits = np.empty((len(rows), count, HIT, TILE), np.float32)
+    hits = aligned(len(rows), count, HIT, TILE)
     shared = tiles, scenery.geometry.kinds, shapes, starts, listed, inside, hits
-    primitives.intersect(*shared, normals, np.empty(primitives.WORK, np.float32))
+    primitives.intersect(*shared, normals, aligned(primitives.WORK))
     if scenery.height_fields is not None:
         surfaces.intersect_height_fields(*shared, rows, *scenery.height_fields)
     if scenery.meshes is not None:
@@ -130,15 +129,15 @@ def _nearest(
 def _light(
     scenery: Scenery, look: Appearance, envs: slice, frames: Array, tiles: Array, hits: Array
 ) -> Array:
-    lights, work = look.lights[envs], np.empty(lighting.WORK, np.float32)
+    lights, work = look.lights[envs], aligned(lighting.WORK)
     shaded = np.empty((look.shadows, *hits.shape[:2], TILE), np.bool_)
     for index in range(look.shadows):
-        feelers = np.empty((*hits.shape[:2], RAY, TILE), np.float32)
+        feelers = aligned(*hits.shape[:2], RAY, TILE)
         lighting.shadow_rays(tiles, hits, frames, lights, index, feelers, work)
         bounds = culling.everywhere(), culling.cones(feelers)
         blockers, _ = _nearest(scenery, scenery.rows[envs], frames, feelers, *bounds, IGNORE, False)
         shaded[index] = blockers[:, :, GEOM] >= 0
-    light = np.empty((*hits.shape[:2], 4, TILE), np.float32)
+    light = aligned(*hits.shape[:2], 4, TILE)
     lighting.illuminate(tiles, hits, frames, lights, shaded, light, work)
     return light
 
@@ -153,11 +152,12 @@ def _aim_headlight(frames: Array, aim: Array, lights: Array) -> None:
 
 
 @kernel
-def _scatter(hits: Array, row: int, order: Array, out: Array) -> None:
+def _scatter(hits: Array, order: Array, distance: Array, geom: Array) -> None:
     for e in range(len(hits)):
         for t in range(len(order)):
             for k in range(TILE):
-                out[e, order[t, k]] = hits[e, t, row, k]
+                at = order[t, k]
+                distance[e, at], geom[e, at] = hits[e, t, DISTANCE, k], hits[e, t, GEOM, k]
 
 
 @kernel
