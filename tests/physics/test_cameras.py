@@ -46,7 +46,7 @@ def test_textures_lie_on_every_shape_and_the_sky_as_in_opengl(kind, uniform, tmp
       <asset>{ASSETS}<texture name="t" type="{kind}" {image}/><texture type="skybox" {sky}/>
         <mesh name="tent" vertex="-.3 -.3 0  .3 -.3 0  0 .3 0  0 0 .5" texcoord="0 0 1 0 1 1 .4 .3"
               face="0 1 3  1 2 3  2 0 3  0 2 1"/>
-        <material name="m" texture="t" texrepeat="1.5 0.7" texuniform="{uniform}"/></asset>
+        <material name="m" texture="t" texrepeat="0.6 1.4" texuniform="{uniform}"/></asset>
       <worldbody><camera name="c" pos="0 -.8 2" euler="25 0 0" fovy="90"/>{geoms}</worldbody>
     </mujoco>"""
     theirs = opengl_images(tmp_path, xml, "c", 400, 400)["rgb"]
@@ -58,7 +58,7 @@ def test_textures_lie_on_every_shape_and_the_sky_as_in_opengl(kind, uniform, tmp
     }
     if kind == "cube":  # which means nothing on a plane, or with texture coordinates
         del shares["plane"], shares["tent"]
-    assert {name: share for name, share in shares.items() if share < 0.7} == {}
+    assert {name: share for name, share in shares.items() if share < 0.8} == {}
 
 
 def test_depth_is_measured_from_the_cameras_plane():
