@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from mujoco import batch
 
 from haltere._checks import Array
 from haltere._names import Patterns, match
@@ -47,6 +48,7 @@ class World(Simulations):
             scene.sense_contacts(contacts)
         super().__init__(scene.compile(), num_envs, num_threads)
         self._resolved: dict[tuple[Any, ...], Any] = {}
+        self._shared: dict[str, Array] = {}
         if keyframe is not None:
             self._start_from_keyframe(self.id("keyframe", keyframe))
         self.reset()
@@ -121,6 +123,24 @@ class World(Simulations):
         columns = self._once(World._contact_columns, bodies, against)
         forces = self._sensordata.take(columns, axis=1)
         return forces if columns.ndim == 2 else forces.sum(axis=2)
+
+    def current(self, name: str) -> Array:
+        """A field of the data or of the model, to read. If all share it, it has just one row.
+
+        Unlike `param`, this never gives each simulation a copy of its own.
+        """
+        if name in batch.DATA_FIELDS:
+            return getattr(self, name)
+        if name in self._params:
+            return self._params[name]
+        if name not in self._shared:
+            self._shared[name] = self.nominal(name)[None]
+            self._shared[name].flags.writeable = False
+        return self._shared[name]
+
+    def varies(self, name: str) -> bool:
+        """Whether each simulation has its own value of a model field: see `param`."""
+        return name in self._params
 
     def _once(self, resolve: Callable[..., Array], *patterns: Any) -> Array:
         key = (resolve, *[tuple(p) if isinstance(p, list) else p for p in patterns])
