@@ -45,6 +45,14 @@ def joint_actuators(model: mujoco.MjModel, joint: int) -> list[int]:
     return [int(i) for i in np.flatnonzero(on_joint & (model.actuator_trnid[:, 0] == joint))]
 
 
+def floors_in(model: mujoco.MjModel) -> list[int]:
+    """The ids of the planes that face up."""
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    planes = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
+    return np.flatnonzero(planes & np.isclose(data.geom_xmat[:, 8], 1)).tolist()
+
+
 def contact_sensor_name(body: str, partner: str | None) -> str:
     return f"contact/{body}" if partner is None else f"contact/{body}/against/{partner}"
 
@@ -87,17 +95,20 @@ class Scene:
 
     def add_floor(self, *, height: float = 0.0) -> mujoco.MjsGeom:
         """Add an endless plane named "floor". A contact with it has the other geom's friction."""
-        return self._editable("be given a floor").worldbody.add_geom(
-            name="floor",
-            type=mujoco.mjtGeom.mjGEOM_PLANE,
-            size=(0, 0, 1),
-            pos=(0, 0, height),
-            contype=1,
-            conaffinity=1,
-            condim=3,
-            priority=-1,
-            group=0,
-        )
+        return self._add_plane("floor", height)
+
+    def replace_floor(self, name: str) -> mujoco.MjsGeom:
+        """Like `add_floor`, but in place of the model's own, whose name and contacts it keeps."""
+        spec, model = self._editable("have its floor replaced"), self._compiled()
+        ids = floors_in(model)
+        old = [geom for geom in spec.geoms if geom.id in ids]
+        names = [geom.name for geom in old if geom.name]
+        for geom in old:
+            spec.delete(geom)
+        floor = self._add_plane(names[0] if names else name, 0.0)
+        floor.contype = np.bitwise_or.reduce(model.geom_contype[ids], initial=1)
+        floor.conaffinity = np.bitwise_or.reduce(model.geom_conaffinity[ids], initial=1)
+        return floor
 
     def free(self, body: str) -> None:
         """Give the robot that `body` belongs to a free joint, unless it has one."""
@@ -202,6 +213,19 @@ class Scene:
             return self._spec.compile()
         except ValueError as error:
             raise ValueError(f"cannot compile {self._title}: {one_line(error)}") from None
+
+    def _add_plane(self, name: str, height: float) -> mujoco.MjsGeom:
+        return self._editable("be given a floor").worldbody.add_geom(
+            name=name,
+            type=mujoco.mjtGeom.mjGEOM_PLANE,
+            size=(0, 0, 1),
+            pos=(0, 0, height),
+            contype=1,
+            conaffinity=1,
+            condim=3,
+            priority=-1,
+            group=0,
+        )
 
     def _element(self, kind: str, index: int) -> Any:
         elements = self.spec.bodies if kind == "body" else self.spec.joints

@@ -7,6 +7,7 @@ from haltere.env.contacts import ContactManager
 from haltere.env.entity import Entity
 from haltere.env.joints import JointActionManager
 from haltere.env.simulated import SimulatedHost
+from haltere.env.terrain import TerrainManager
 from haltere.observation.term import described
 
 _XYZ = ("x", "y", "z")
@@ -51,9 +52,10 @@ def entity_quat(entity: Entity) -> Array:
 
 
 @described(unit="m")
-def entity_height(entity: Entity) -> Array:
-    """Height above the world's origin."""
-    return entity.pos[:, 2]
+def entity_height(entity: Entity, *, terrain: TerrainManager | None = None) -> Array:
+    """Height above the world's origin, or above a terrain."""
+    pos = entity.pos
+    return pos[:, 2] if terrain is None else pos[:, 2] - terrain.height_at(pos[:, :2])
 
 
 @described(unit=lambda motors: motors.unit_of("rad", "m"), labels=lambda motors: motors.names)

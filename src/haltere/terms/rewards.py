@@ -8,7 +8,9 @@ from haltere.env.entity import Entity
 from haltere.env.joints import JointActionManager, shrunk
 from haltere.env.managed import ManagedEnvironment
 from haltere.env.simulated import SimulatedHost
+from haltere.env.terrain import TerrainManager
 from haltere.observation.term import described
+from haltere.terms.observations import entity_height
 
 
 def _squares(values: Array) -> Array:
@@ -49,9 +51,11 @@ def track_ang_vel(
 
 
 @described(unit="m²")
-def base_height(entity: Entity, target_height: float) -> Array:
-    """Squared error of the height."""
-    return (entity.pos[:, 2] - target_height) ** 2
+def base_height(
+    entity: Entity, target_height: float, *, terrain: TerrainManager | None = None
+) -> Array:
+    """Squared error of the height, which counts from the terrain if one is given."""
+    return (entity_height(entity, terrain=terrain) - target_height) ** 2
 
 
 @described(unit="m²/s²")

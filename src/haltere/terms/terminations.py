@@ -10,6 +10,8 @@ from haltere.env.contacts import ContactManager
 from haltere.env.entity import Entity
 from haltere.env.joints import JointActionManager
 from haltere.env.simulated import SimulatedHost
+from haltere.env.terrain import TerrainManager
+from haltere.terms.observations import entity_height
 
 
 def timeout(env: BatchEnv) -> Array:
@@ -28,9 +30,16 @@ def is_upsidedown(entity: Entity, threshold: float = 0.5) -> Array:
     return entity.projected_gravity[:, 2] > threshold
 
 
-def base_height_below_minimum(entity: Entity, minimum_height: float) -> Array:
+def base_height_below_minimum(
+    entity: Entity, minimum_height: float, *, terrain: TerrainManager | None = None
+) -> Array:
     """The body is lower than minimum_height metres."""
-    return entity.pos[:, 2] < minimum_height
+    return entity_height(entity, terrain=terrain) < minimum_height
+
+
+def off_terrain(terrain: TerrainManager) -> Array:
+    """The robot has left the terrain's tiles."""
+    return terrain.is_outside()
 
 
 def out_of_bounds(entity: Entity, x: tuple[float, float], y: tuple[float, float]) -> Array:
