@@ -108,6 +108,8 @@ class Scene:
         floor = self._add_plane(names[0] if names else name, 0.0)
         floor.contype = np.bitwise_or.reduce(model.geom_contype[ids], initial=1)
         floor.conaffinity = np.bitwise_or.reduce(model.geom_conaffinity[ids], initial=1)
+        # Cameras' clipping planes scale with the extent, which a large floor would inflate.
+        spec.stat.extent = model.stat.extent
         return floor
 
     def free(self, body: str) -> None:

@@ -45,7 +45,7 @@ class Terrain:
         num_levels: Level `i` has the difficulty `(i + 1) / num_levels`.
         tile_size: The side of a tile.
         resolution: The side of a cell, and so the run of a step's riser.
-        platform: The side of the square at a tile's centre on which robots start.
+        platform: The side of the level square at a tile's centre on which robots start.
         border: The width of the flat ground around the tiles.
         slope: Rise over run at difficulty 1.
         step_height: At difficulty 1.
@@ -164,6 +164,8 @@ class Terrain:
         geom.type, geom.hfieldname, geom.material = mujoco.mjtGeom.mjGEOM_HFIELD, name, name
         geom.pos = (*np.divide(self.size, 2), low)
         geom.rgba = (0.5, 0.5, 0.5, 1)  # any other colour would overrule the material's
+        view = scene.spec.visual.map
+        view.zfar = max(view.zfar, 4 * math.hypot(*radii) / scene.spec.stat.extent)
         return geom
 
     @property
@@ -203,7 +205,11 @@ class Terrain:
         count = max(round(self.tile_size / self.bump_width), 2)
         knots = np.pad(rng.uniform(-1, 1, (count - 1, count - 1)), 1)
         in_knots = (np.stack([x.ravel(), y.ravel()], axis=1) / self.tile_size + 0.5) * count
-        return self.bump_height * difficulty * _interpolate(knots, in_knots).reshape(x.shape)
+        bumps = _interpolate(knots, in_knots).reshape(x.shape)
+        beyond_platform = np.maximum(abs(x), abs(y)) - self.platform / 2
+        return (
+            self.bump_height * difficulty * bumps * (beyond_platform / self.bump_width).clip(0, 1)
+        )
 
     def _colours(self) -> Array:
         """An RGB pixel for each cell: a hue for each kind, chequered, and darker where steep."""
