@@ -28,6 +28,8 @@ STANCE = {
 MAX_TORQUE = {".*_calf_joint": 35.55, ".*": 23.7}  # N m
 SPEEDS = {"lin_vel_x": (-1.0, 1.0), "lin_vel_y": (-0.5, 0.5), "ang_vel_z": (-1.0, 1.0)}
 
+Terms = dict[str, dict[str, Any]]
+
 
 class Quadruped(ManagedEnvironment):
     """A 12.7 kg quadruped follows velocity commands on flat ground, at 50 Hz."""
@@ -37,8 +39,17 @@ class Quadruped(ManagedEnvironment):
         defaults["max_episode_random_scaling"] = 0.1
         super().__init__(**defaults | kwargs)
 
-    # fmt: off
     def config(self) -> None:
+        self._add_robot()
+        EventManager(self, self._event_terms())
+        onboard = self._onboard_terms()
+        ObservationManager(self, onboard, history_len=3, history_fill="first")
+        ObservationManager(self, _clean(onboard) | self._privileged_terms(), name="critic")
+        RewardManager(self, self._reward_terms())
+        TerminationManager(self, self._termination_terms())
+
+    # fmt: off
+    def _add_robot(self) -> None:
         self.robot = Entity(self, "trunk", pos=(0, 0, 0.35))
         self.motors = PositionActionManager(
             self, ".*_joint", default_pos=STANCE, scale=0.25, max_action=4,
@@ -46,10 +57,10 @@ class Quadruped(ManagedEnvironment):
         )
         self.command = VelocityCommandManager(self, SPEEDS, standing_probability=0.1)
         self.feet = ContactManager(self, ".*_foot")
-        robot, motors = {"entity": self.robot}, {"motors": self.motors}
-        feet, tracking = {"contacts": self.feet}, robot | {"command": self.command}
 
-        EventManager(self, {
+    def _event_terms(self) -> Terms:
+        robot, motors = {"entity": self.robot}, {"motors": self.motors}
+        return {
             "pose": {"fn": terms.randomize_pose, "params": robot | {"yaw": math.pi}},
             "joints": {"fn": terms.randomize_joints, "params": {"position": 0.1}},
             "friction": {"fn": terms.randomize_friction,
@@ -62,9 +73,11 @@ class Quadruped(ManagedEnvironment):
                       "params": motors | {"kp": (0.9, 1.1), "kv": (0.9, 1.1)}},
             "push": {"fn": terms.push, "params": robot | {"x": 0.5, "y": 0.5},
                      "interval_sec": (5, 10)},
-        })
+        }
 
-        onboard: dict[str, dict[str, Any]] = {
+    def _onboard_terms(self) -> Terms:
+        robot, motors = {"entity": self.robot}, {"motors": self.motors}
+        return {
             "command": {"fn": self.command.observation},
             "gyro": {"fn": terms.entity_ang_vel, "params": robot, "scale": 0.25, "noise": 0.05},
             "gravity": {"fn": terms.entity_projected_gravity, "params": robot, "noise": 0.05},
@@ -72,16 +85,20 @@ class Quadruped(ManagedEnvironment):
             "joint_vel": {"fn": self.motors.get_dofs_velocity, "scale": 0.05, "noise": 0.075},
             "last_action": {"fn": terms.current_actions, "clip": 4},
         }
-        ObservationManager(self, onboard, history_len=3, history_fill="first")
-        ObservationManager(self, name="critic", cfg={
-            **{name: term | {"noise": 0} for name, term in onboard.items()},
+
+    def _privileged_terms(self) -> Terms:
+        robot, feet = {"entity": self.robot}, {"contacts": self.feet}
+        return {
             "lin_vel": {"fn": terms.entity_lin_vel, "params": robot},
             "height": {"fn": terms.entity_height, "params": robot},
             "foot_force": {"fn": terms.contact_force, "params": feet, "scale": 0.01},
             "air_time": {"fn": terms.air_time, "params": feet},
-        })
+        }
 
-        RewardManager(self, {
+    def _reward_terms(self) -> Terms:
+        robot, motors = {"entity": self.robot}, {"motors": self.motors}
+        feet, tracking = {"contacts": self.feet}, robot | {"command": self.command}
+        return {
             "track_lin_vel": {"fn": terms.track_lin_vel, "params": tracking, "weight": 1.5},
             "track_ang_vel": {"fn": terms.track_ang_vel, "params": tracking, "weight": 0.75},
             "bounce": {"fn": terms.lin_vel_z_l2, "params": robot, "weight": -1.0},
@@ -92,18 +109,34 @@ class Quadruped(ManagedEnvironment):
             "action_rate": {"fn": terms.action_rate_l2, "weight": -0.01},
             "air_time": {"fn": terms.feet_air_time, "weight": 1.0,
                          "params": feet | {"time_threshold": 0.2, "command": self.command}},
-        })
-        TerminationManager(self, {
+        }
+
+    def _termination_terms(self) -> Terms:
+        robot = {"entity": self.robot}
+        return {
             "tipped": {"fn": terms.bad_orientation, "params": robot | {"limit_angle": 60}},
             "collapsed": {"fn": terms.base_height_below_minimum,
                           "params": robot | {"minimum_height": 0.15}},
-        })
+        }
     # fmt: on
 
     def scripted_policy(self, observations: Array) -> Array:
         """A trot. It reads the trunk's true motion instead of the noisy observations."""
         robot, motors = self.robot, self.motors
         motion = robot.lin_vel, robot.ang_vel, robot.projected_gravity
-        angles, torques = trot(self.episode_length * self.dt, self.command.command, *motion)
+        seconds, command = self.episode_length * self.dt, self.command.command
+        angles, torques = trot(seconds, command, *motion, ground=self._ground_under_feet())
         actions: Array = (angles + torques / motors.kp - motors.default_pos) / motors.scale
         return actions.clip(*motors.bounds)
+
+    def _ground_under_feet(self) -> Array | float:
+        """How much higher than their mean the ground is under each foot, m."""
+        return 0.0
+
+
+def _clean(observations: Terms) -> Terms:
+    """The same terms, on time and without noise."""
+    return {
+        name: {key: value for key, value in term.items() if key != "sensor"} | {"noise": 0}
+        for name, term in observations.items()
+    }

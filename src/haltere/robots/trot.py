@@ -19,14 +19,24 @@ LEAN, PLACEMENT = 0.085, np.array([0.032, 0.061])  # foot shift: m per tilt, m p
 LEVELLING, TILT_DAMPING = 0.33, 0.048
 LOAD, THRUST = 61.0, np.array([44.0, 72.0])  # on a foot in stance: N, and N per speed error
 
+FEET = HIPS[0], HIPS[1] + SPLAY * LEFT
+"""x and y of the middle of each foot's sweep, in the trunk's axes, m."""
+
 
 def trot(
-    seconds: Array, command: Array, lin_vel: Array, ang_vel: Array, gravity: Array
+    seconds: Array,
+    command: Array,
+    lin_vel: Array,
+    ang_vel: Array,
+    gravity: Array,
+    *,
+    ground: Array | float = 0.0,
 ) -> tuple[Array, Array]:
     """`(N, 12)` joint angles, and torques to add to the servos'. Vectors are in the trunk's axes.
 
     Diagonal pairs of feet take turns to sweep back at the commanded speed, while they carry the
-    weight, level the trunk and push against any error in speed.
+    weight, level the trunk and push against any error in speed. `ground` raises each foot,
+    in metres.
     """
     phase = (seconds[:, None] / PERIOD + PHASES) % 1
     swing, stance = phase > 0.5, phase <= 0.5
@@ -37,7 +47,7 @@ def trot(
     turn = turn + TURN_GAIN * (command - ang_vel)[:, 2:]
     error = (lin_vel - command)[:, :2].T[..., None]
     tilt = gravity[:, :2].T[..., None]
-    feet_x, feet_y = HIPS[0], HIPS[1] + SPLAY * LEFT
+    feet_x, feet_y = FEET
     x, y = LEAN * tilt + PLACEMENT[:, None, None] * error * swing
     x = x + (forward - turn * feet_y) * sweep
     y = y + (left + turn * feet_x) * sweep + SPLAY * LEFT
@@ -46,6 +56,7 @@ def trot(
     z = (
         np.where(swing, -LIFT * np.sin(2 * np.pi * phase), -sag_x * feet_x - sag_y * feet_y)
         - HEIGHT
+        + ground
     )
 
     hip, thigh, calf = leg_angles(x, y, z)
