@@ -1,0 +1,237 @@
+"""Turn light into colour, with textures mapped as MuJoCo's OpenGL renderer maps them.
+
+A tile shows few geoms, so each is painted over all the lanes at once, and kept where it was hit.
+"""
+
+import numpy as np
+
+from haltere._checks import Array
+from haltere._jit import kernel
+from haltere.physics.rays.layout import (
+    BOX,
+    CAPSULE,
+    CHANNELS,
+    COLOUR,
+    CYLINDER,
+    DIRECTION,
+    DISTANCE,
+    EMISSION,
+    FIRST,
+    FLAT,
+    FORM,
+    GEOM,
+    HEIGHT,
+    HFIELD,
+    MEAN,
+    MESH,
+    OFFSET,
+    ORIGIN,
+    PLANE,
+    REPEAT,
+    SIZE,
+    SPHERE,
+    TEXTURE,
+    TILE,
+    UNIFORM,
+    UV,
+    WIDTH,
+)
+from haltere.physics.rays.simd import F, pick
+
+# Rows of the work array: see `primitives` for why there is one. _LEFT has the geoms yet to paint.
+_LEFT, _X, _Y, _Z, _COLUMN, _ROW, _FADE, _TEXEL, _OUT = (
+    row * TILE for row in (0, 1, 2, 3, 4, 5, 6, 7, 10)
+)
+WORK = _OUT + 4 * TILE
+_SLANT = _OUT + 3 * TILE
+_ZERO, _HALF, _ONE, _BYTE, _DONE = (np.float32(x) for x in (0, 0.5, 1, 1 / 255, -2))
+
+
+@kernel
+def paint(
+    rays: Array, hits: Array, shapes: Array, frames: Array, rows: Array, kinds: Array,
+    has_uv: Array, looks: Array, textures: Array, texels: Array, sky: int, spread: F,
+    light: Array, w: Array,
+) -> None:  # fmt: skip
+    """Turn `light` into colours from 0 to 1, in place."""
+    for e in range(len(hits)):
+        own, row = e % len(rays), rows[e] % len(looks)
+        for t in range(hits.shape[1]):
+            for k in range(TILE):
+                w[_LEFT + k] = hits[e, t, GEOM, k]
+            for c in range(4):
+                for k in range(TILE):
+                    w[_OUT + c * TILE + k] = light[e, t, c, k]
+            for lane in range(TILE):
+                geom = w[_LEFT + lane]
+                if geom == _DONE:
+                    continue
+                g = int(geom)
+                i = sky if g < 0 else int(looks[row, g, TEXTURE])
+                if i >= 0:
+                    width, height = textures[i, WIDTH], textures[i, HEIGHT]
+                    if g < 0:
+                        _skywards(w, rays, own, t, frames, e)
+                        _on_cube(w, _ONE, _ONE, _ONE, width, height)
+                    else:
+                        _points(w, rays, own, hits, e, t, shapes, g)
+                        size = shapes[e, g, SIZE], shapes[e, g, SIZE + 1], shapes[e, g, SIZE + 2]
+                        repeat = looks[row, g, REPEAT], looks[row, g, REPEAT + 1]
+                        _map(
+                            w, hits, e, t, kinds[g], has_uv[g], size, repeat,
+                            looks[row, g, UNIFORM] != 0, textures[i, FORM], width, height, spread,
+                        )  # fmt: skip
+                    _fetch(w, textures, i, texels)
+                else:
+                    for k in range(3 * TILE):
+                        w[_TEXEL + k] = _ZERO if g < 0 else _ONE
+                for c in range(3):
+                    colour = _ONE if g < 0 else looks[row, g, COLOUR + c]
+                    glow = _ONE if g < 0 else looks[row, g, EMISSION]
+                    for k in range(TILE):
+                        lit, mine = w[_OUT + c * TILE + k], w[_LEFT + k] == geom
+                        painted = _unit(colour * (pick(g < 0, _ZERO, lit) + glow))
+                        w[_OUT + c * TILE + k] = pick(mine, painted * w[_TEXEL + c * TILE + k], lit)
+                for k in range(TILE):
+                    w[_LEFT + k] = pick(w[_LEFT + k] == geom, _DONE, w[_LEFT + k])
+            for c in range(3):
+                for k in range(TILE):
+                    light[e, t, c, k] = w[_OUT + c * TILE + k]
+
+
+@kernel
+def _unit(x: F) -> F:
+    """Clamp to 0 to 1. NaN gives 0, so no index made from this can be out of bounds."""
+    x = pick(x > _ZERO, x, _ZERO)
+    return pick(x < _ONE, x, _ONE)
+
+
+@kernel
+def _cell(u: F, count: F) -> F:
+    cell = np.floor(_unit(u) * count)
+    return pick(cell < count, cell, count - _ONE)
+
+
+@kernel
+def _skywards(w: Array, rays: Array, own: int, t: int, frames: Array, e: int) -> None:
+    """The rays' directions in the skybox's axes, whose y is the world's z."""
+    for c in range(3):
+        axis, sign = (0, 2, 1)[c], -1.0 if c == 2 else 1.0
+        a, b = np.float32(sign * frames[e, axis, 0]), np.float32(sign * frames[e, axis, 1])
+        d = np.float32(sign * frames[e, axis, 2])
+        for k in range(TILE):
+            x, y = rays[own, t, DIRECTION, k], rays[own, t, DIRECTION + 1, k]
+            w[_X + c * TILE + k] = a * x + b * y + d * rays[own, t, DIRECTION + 2, k]
+
+
+@kernel
+def _points(w: Array, rays: Array, own: int, hits: Array, e: int, t: int, s: Array, g: int) -> None:
+    """The points that were hit, in a geom's axes."""
+    for c in range(3):
+        for k in range(TILE):
+            step = hits[e, t, DISTANCE, k] * rays[own, t, DIRECTION + c, k]
+            w[_TEXEL + c * TILE + k] = rays[own, t, ORIGIN + c, k] + step
+    for c in range(3):
+        a, b, d, offset = (
+            s[e, g, 3 * c],
+            s[e, g, 3 * c + 1],
+            s[e, g, 3 * c + 2],
+            s[e, g, OFFSET + c],
+        )
+        for k in range(TILE):
+            x, y, z = w[_TEXEL + k], w[_TEXEL + TILE + k], w[_TEXEL + 2 * TILE + k]
+            w[_X + c * TILE + k] = a * x + b * y + d * z + offset
+
+
+@kernel
+def _map(
+    w: Array, hits: Array, e: int, t: int, kind: int, has_uv: bool, size: tuple[F, F, F],
+    repeat: tuple[F, F], uniform: bool, form: int, width: int, height: int, spread: F,
+) -> None:  # fmt: skip
+    """From points on a geom to the column and row of a texel."""
+    x, y, z = size
+    if kind == SPHERE:
+        y = z = x
+    elif kind in (CAPSULE, CYLINDER):
+        y, z = x, y
+    endless = not x > 0, not y > 0
+    x, y, z = pick(x > 0, x, _ONE), pick(y > 0, y, _ONE), pick(z > 0, z, _ONE)
+    projected = kind == HFIELD or kind >= MESH
+    if form != FLAT:
+        if uniform or projected:
+            x = y = z = _ONE
+        _on_cube(w, _ONE / x, _ONE / y, _ONE / z, width, height)
+        return
+
+    # The texture repeats `across` and `down` times over the shape.
+    across, down = repeat[0] * (x if uniform else _ONE), repeat[1] * (y if uniform else _ONE)
+    su, sv, u0, v0, blur = across, down, _ZERO, _ZERO, _ZERO
+    if has_uv:
+        su = sv = _ONE
+        for k in range(TILE):
+            w[_X + k], w[_Y + k] = hits[e, t, UV, k], hits[e, t, UV + 1, k]
+    elif kind == PLANE or projected:
+        su, sv = _HALF * across / x, -_HALF * down / y
+        u0 = -_HALF if projected or endless[0] else _HALF * across
+        v0 = -_HALF if projected or endless[1] else _HALF * down
+        blur = np.float32(2) * spread * max(abs(su), abs(sv))
+    else:
+        for k in range(TILE):
+            w[_X + k], w[_Y + k] = _wrap(kind, w[_X + k] / x, w[_Y + k] / y, w[_Z + k] / z, z / x)
+    for k in range(TILE):
+        # Once a ray's footprint nears the pattern's period, only the mean is seen.
+        w[_FADE + k] = _unit(blur * hits[e, t, DISTANCE, k] / w[_SLANT + k] - np.float32(0.1))
+    for k in range(TILE):
+        u, v = w[_X + k] * su + u0, w[_Y + k] * sv + v0
+        w[_COLUMN + k] = _cell(u - np.floor(u), np.float32(width))
+        w[_ROW + k] = _cell(v - np.floor(v), np.float32(height))
+
+
+@kernel
+def _wrap(kind: int, x: float, y: float, z: float, slenderness: float) -> tuple[float, float]:
+    """MuJoCo's texture coordinates for a point on a primitive of unit size."""
+    if kind == BOX:
+        if abs(z) >= max(abs(x), abs(y)):
+            return (1 + x) / 2, (1 - y) / 2
+        return (1 + (y if abs(x) > abs(y) else x)) / 2, (1 - z) / 2
+    if kind == CYLINDER and z * z > x * x + y * y:
+        return (1 + x) / 2, (1 + y) / 2
+    around = np.arctan2(y, x) / (2 * np.pi) % 1
+    if kind == CYLINDER or (kind == CAPSULE and abs(z) <= 1):
+        return around, (1 - z) / 2
+    if kind == CAPSULE:
+        return around, np.arctan2(np.hypot(x, y), (z - np.sign(z)) * slenderness) / (np.pi / 2) % 1
+    return around, np.arctan2(np.hypot(x, y), z) / np.pi
+
+
+@kernel
+def _on_cube(w: Array, sx: F, sy: F, sz: F, width: int, height: int) -> None:
+    """From directions to the column and row of a cube map. A square serves all six faces."""
+    side, tall = np.float32(width), np.float32(min(width, height))
+    stride = side if height >= 6 * width else _ZERO
+    for k in range(TILE):
+        x, y, z = w[_X + k] * sx, w[_Y + k] * sy, w[_Z + k] * sz
+        on_x, on_y = (abs(x) >= abs(y)) & (abs(x) >= abs(z)), abs(y) >= abs(z)
+        major = pick(on_x, x, pick(on_y, y, z))
+        sign = pick(major > 0, _ONE, -_ONE)
+        u = pick(on_x, -sign * z, pick(on_y, x, sign * x))
+        v = pick(on_x, -y, pick(on_y, sign * z, -y))
+        face = pick(on_x, _HALF, pick(on_y, np.float32(2.5), np.float32(4.5))) - _HALF * sign
+        scale = _HALF / abs(major)
+        w[_COLUMN + k], w[_FADE + k] = _cell(u * scale + _HALF, side), _ZERO
+        w[_ROW + k] = _cell(v * scale + _HALF, tall) + face * stride
+
+
+@kernel
+def _fetch(w: Array, textures: Array, i: int, texels: Array) -> None:
+    first, width, channels = textures[i, FIRST], textures[i, WIDTH], textures[i, CHANNELS]
+    step = np.uint64(channels >= 3)
+    for k in range(TILE):
+        at = np.uint64(first + channels * (int(w[_ROW + k]) * width + int(w[_COLUMN + k])))
+        packed = texels[at] + (texels[at + step] << 8) + (texels[at + step + step] << 16)
+        w[_X + k] = np.float32(np.int32(packed))  # 24 bits, so exact
+    for c in range(3):
+        mean = np.float32(textures[i, MEAN + c])
+        for k in range(TILE):
+            value = np.float32(np.int32((np.int32(w[_X + k]) >> (8 * c)) & 255))
+            w[_TEXEL + c * TILE + k] = _BYTE * (value + w[_FADE + k] * (mean - value))
