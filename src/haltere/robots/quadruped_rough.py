@@ -7,13 +7,18 @@ import numpy as np
 
 from haltere._checks import Array
 from haltere.env.terrain import TerrainManager
+from haltere.observation.sensor import Sensor
 from haltere.robots.quadruped import Quadruped, Terms
 from haltere.robots.trot import FEET
+from haltere.terms.rays import height_scan
 from haltere.terms.terminations import off_terrain
 
 # The stiffest contact that the timestep resolves. With MuJoCo's default a trotting foot sinks by
 # a third of its radius, and at touchdown by more than a low step's height.
 FOOT_SOLREF = (0.01, 1.0)
+GYRO = Sensor(latency=(0.01, 0.02), noise=0.1, bias=0.02)  # s, rad/s, rad/s
+ATTITUDE = Sensor(latency=(0.01, 0.02), noise=0.025, bias=0.02)
+SCAN = {"size": (1.0, 0.6), "spacing": 0.1, "offset": (0.2, 0.0)}  # m
 
 
 class QuadrupedRough(Quadruped):
@@ -41,6 +46,19 @@ class QuadrupedRough(Quadruped):
         # The feet stay over the platform, and above it however straight the legs are drawn.
         events["pose"]["params"] |= {"x": 0.25, "y": 0.25, "z": (0.02, 0.02)}
         return events
+
+    def _onboard_terms(self) -> Terms:
+        onboard = super()._onboard_terms()
+        onboard["gyro"] |= {"sensor": GYRO, "noise": 0}
+        onboard["gravity"] |= {"sensor": ATTITUDE, "noise": 0}
+        onboard["height_scan"] = {
+            "fn": height_scan,
+            "params": {"entity": self.robot} | SCAN,
+            "noise": 0.02,
+            "normalize": (0.3, 0.2),  # about the trunk's usual height
+            "history_len": 1,
+        }
+        return onboard
 
     def _privileged_terms(self) -> Terms:
         privileged = super()._privileged_terms()
