@@ -1,7 +1,7 @@
 """A grid of tiles of uneven ground, as one height field.
 
 One field has no seams for a foot to catch in, and costs the same to step on however large it is.
-With boxes, every step and every reset pays for each of them.
+With boxes, the cost of a step grows with their number.
 """
 
 import math
@@ -164,6 +164,9 @@ class Terrain:
         geom.type, geom.hfieldname, geom.material = mujoco.mjtGeom.mjGEOM_HFIELD, name, name
         geom.pos = (*np.divide(self.size, 2), low)
         geom.rgba = (0.5, 0.5, 0.5, 1)  # any other colour would overrule the material's
+        if not scene.spec.lights:  # relief hardly shows under a headlight alone
+            sun = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
+            scene.spec.worldbody.add_light(type=sun, dir=(0.4, 0.3, -1), diffuse=(0.6, 0.6, 0.6))
         view = scene.spec.visual.map
         view.zfar = max(view.zfar, 4 * math.hypot(*radii) / scene.spec.stat.extent)
         return geom
