@@ -63,7 +63,7 @@ class Simulations:
         self.num_envs = integer("num_envs", num_envs, 1, MAX_ENVS)
         threads = _usable_cores() if num_threads is None else num_threads
         self.num_threads = min(integer("num_threads", threads, 1, MAX_THREADS), self.num_envs)
-        _stop_log_file()
+        stop_log_file()
         # One MjData for each simulation takes 30 times the memory and, on a quadruped, loses in
         # cache misses what it saves. Only sleep and IPC, whose state lives there, need it.
         flags = int(mujoco.mjtEnableBit.mjENBL_SLEEP) | int(mujoco.mjtEnableBit.mjENBL_IPC)
@@ -288,12 +288,22 @@ def _diverged(qpos: Array, qvel: Array, warnings: Array, largest: float) -> Arra
     return np.flatnonzero(bad)
 
 
+def fault_of(data: mujoco.MjData) -> str | None:
+    """What has gone wrong in a lone simulation since its reset, if anything."""
+    if (counts := data.warning.number).any():
+        name = mujoco.mjtWarning(np.flatnonzero(counts)[0]).name
+        return _WARNINGS.get(name, name)
+    if not np.abs(np.concatenate([data.qpos, data.qvel])).max(initial=0) <= mujoco.mjMAXVAL:
+        return "physics diverged: the state is not finite or is huge"
+    return None
+
+
 def _usable_cores() -> int:
     """MuJoCo would count the machine's cores, of which a job may be allowed only some."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _stop_log_file() -> None:
+def stop_log_file() -> None:
     """Keep MuJoCo from dropping MUJOCO_LOG.TXT into the working directory at each divergence."""
     config = mujoco.MjLogConfig.get()
     if config.logfile == "MUJOCO_LOG.TXT":

@@ -1,0 +1,184 @@
+"""`MujocoEnv`: one environment, for those who write `step` and its observations themselves."""
+
+import copy
+import functools
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import gymnasium
+import mujoco
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+
+from haltere._checks import integer
+from haltere._names import require_known
+from haltere.env.actions import ctrl_limits
+from haltere.env.inferred_spaces import action_space_of, misfit, space_of
+from haltere.env.info import Info
+from haltere.env.named_physics import MAX_FRAMES
+from haltere.env.named_queries import NamedQueries
+from haltere.env.playing import Playable
+from haltere.physics.scene import ModelSource
+
+
+class MujocoEnv(NamedQueries, Playable, gymnasium.Env[Any, Any]):
+    """A Gymnasium environment over MuJoCo's own `model` and `data`, with queries by name.
+
+    A subclass writes `step`, `_get_obs` and, unless it starts at `qpos0`, `reset_model`. The
+    action space is the model's control ranges and the observation space is inferred; either may
+    be assigned instead. An observation whose keys or shapes have changed raises `ValueError`.
+
+    Args:
+        model: The path of an MJCF or URDF file, an `MjSpec` or an `MjModel`. It is copied.
+        frame_skip: Physics steps in one `step`, which passes it to `do_simulation`.
+        render_mode: One of `metadata["render_modes"]`, or `None`.
+    """
+
+    metadata: dict[str, Any] = {"render_modes": []}  # noqa: RUF012 (Gymnasium's convention)
+    _observation_space: spaces.Space[Any] | None = None
+    _inferred = _rehearsing = False
+
+    def __init__(
+        self, model: ModelSource, frame_skip: int, *, render_mode: str | None = None
+    ) -> None:
+        super().__init__(model)
+        self.frame_skip = integer("frame_skip", frame_skip, 1, MAX_FRAMES)
+        self.metadata = {"render_fps": 1 / self.dt} | self.metadata
+        if render_mode is not None:
+            require_known("render_mode", [render_mode], self.metadata["render_modes"])
+        self.render_mode = render_mode
+        if not hasattr(self, "action_space"):
+            self.action_space = action_space_of(ctrl_limits(self.model))
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in ("reset", "step"):
+            setattr(cls, name, _watched(cls, name))
+
+    @property
+    def dt(self) -> float:
+        """The simulated seconds of one `step`."""
+        return float(self.model.opt.timestep * self.frame_skip)
+
+    @property
+    def observation_space(self) -> spaces.Space[Any]:
+        """Unless assigned, that of the first observation. Asking sooner rehearses a reset."""
+        if self._observation_space is None:
+            if self._rehearsing:
+                raise AttributeError("observation_space is read before it is known")
+            self._observation_space, self._inferred = self._rehearse_reset()
+        return self._observation_space
+
+    @observation_space.setter
+    def observation_space(self, space: spaces.Space[Any]) -> None:
+        self._observation_space, self._inferred = space, False
+
+    def generate_observation_space(self, obs: Any) -> spaces.Space[Any]:
+        """A `Box` for an array and a `Dict` for a dict, to any depth. Dtypes are kept."""
+        return space_of(obs)
+
+    def generate_action_space(self, bounds: ArrayLike) -> spaces.Box:
+        """A float32 `Box` from one `(low, high)` row for each action."""
+        return action_space_of(bounds)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, Info]:
+        """Seed `np_random`, put `data` back to the model's start and call `reset_model`."""
+        super().reset(seed=seed)
+        mujoco.mj_resetData(self.model, self.data)
+        self.mj_forward()
+        result = self.reset_model()
+        if result is None:
+            raise ValueError("reset_model must return the observation, or (observation, info)")
+        if self.data.time == 0:  # else it has stepped, and those forces stand
+            self.mj_forward()
+        has_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
+        return result if has_info else (result, {})
+
+    def reset_model(self) -> Any:
+        """Hook: change the start state, and return `(observation, info)` or the observation."""
+        return self._get_obs(), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+        """Hook: call `do_simulation`, and return what Gymnasium's `step` does."""
+        raise NotImplementedError(f"{type(self).__name__} must define step(action)")
+
+    def _get_obs(self) -> Any:
+        """Hook: the observation, which the default `reset_model` returns."""
+        raise NotImplementedError(f"{type(self).__name__} must define _get_obs() or reset_model()")
+
+    def _rehearse_reset(self) -> tuple[spaces.Space[Any], bool]:
+        """`_get_obs` alone would not do: it may read what only `reset_model` sets."""
+        try:
+            with _undone(self):
+                self._rehearsing = True
+                observation, _ = self.reset(seed=0)
+                return self._observation_space or space_of(observation), self._inferred
+        except AttributeError as error:  # Gymnasium's `hasattr` would swallow it
+            raise RuntimeError(
+                f"cannot infer observation_space, since a trial reset failed: {error}"
+            ) from error
+
+
+def _watched(cls: type[MujocoEnv], name: str) -> Callable[..., Any]:
+    """The class's `reset` or `step`, with a check of the observation that it returns."""
+    own = vars(cls).get(name)
+
+    @functools.wraps(getattr(cls, name))
+    def method(self: MujocoEnv, *args: Any, **kwargs: Any) -> Any:
+        # Taken first, or a `reset_model` that assigns the space each time would hide a change.
+        space = self._observation_space
+        inner = own.__get__(self) if own else getattr(super(cls, self), name)
+        result = inner(*args, **kwargs)
+        if type(self) is not cls:  # a subclass may yet reshape what its parent returns
+            return result
+        if not isinstance(result, tuple) or len(result) != (2 if name == "reset" else 5):
+            rest = "info" if name == "reset" else "reward, terminated, truncated, info"
+            raise ValueError(f"{name} must return (observation, {rest}), got {result!r:.80}")
+        space = self._observation_space if space is None else space
+        if space is None:
+            self._observation_space = self.generate_observation_space(result[0])
+            self._inferred = True
+        elif found := misfit(space, result[0], dtypes=self._inferred):
+            raise ValueError(f"after {name}, {found}")
+        return result
+
+    return method
+
+
+@contextmanager
+def _undone(env: MujocoEnv) -> Iterator[None]:
+    """Whatever is done meanwhile to `env`, or drawn from the global generators, is forgotten."""
+    attributes = dict(vars(env))
+    model, data = copy.copy(env.model), copy.copy(env.data)
+    draws = random.getstate(), np.random.get_state()  # noqa: NPY002
+    # These stay the same objects, since the user's attributes may be views of their arrays.
+    kept = {id(thing): thing for thing in (env, env.model, env.data)}
+    for name, value in attributes.items():
+        with suppress(Exception):  # an open file or a lock cannot be copied, and is shared
+            vars(env)[name] = copy.deepcopy(value, dict(kept))
+    try:
+        yield
+    finally:
+        vars(env).clear()
+        vars(env).update(attributes)
+        _copy_arrays(model, env.model)
+        _copy_arrays(model.stat, env.model.stat)
+        env.model.opt = model.opt
+        mujoco.mj_copyData(env.data, env.model, data)
+        random.setstate(draws[0])
+        np.random.set_state(draws[1])  # noqa: NPY002
+
+
+def _copy_arrays(source: Any, target: Any) -> None:
+    """Copy the arrays and floats of a MuJoCo struct in place."""
+    for name in dir(source):
+        value = None if name.startswith("_") else getattr(source, name)
+        if isinstance(value, float):
+            setattr(target, name, value)
+        elif isinstance(value, np.ndarray) and value.flags.writeable:
+            getattr(target, name)[...] = value
