@@ -30,6 +30,7 @@ class Multimodal(Arm):
     def _get_obs(self):
         return {
             "proprio": super()._get_obs(),
+            "vision": self.get_camera_image("front_camera"),
             "force": self.query_sensor_data(["ft_sensor"])["ft_sensor"],
         }
 

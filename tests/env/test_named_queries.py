@@ -194,6 +194,7 @@ def test_reading_changes_nothing_and_results_are_never_overwritten(steps):
         ("query_joint_qpos", ["elbo"], "unknown joint 'elbo'; did you mean 'elbow'"),
         ("query_site_pos_and_mat", "wrst", "unknown site 'wrst'; did you mean 'wrist'"),
         ("query_actuator_torques", ["trn"], "unknown actuator 'trn'; did you mean 'turn'"),
+        ("get_camera_image", "front", "unknown camera 'front'; .*'front_camera'"),
         ("jnt_dofadr", ".*er", "must match one joint"),
         ("query_joint_qpos", 3, "expected a joint name"),
     ],
@@ -201,6 +202,22 @@ def test_reading_changes_nothing_and_results_are_never_overwritten(steps):
 def test_a_wrong_name_is_an_error_with_near_ones(method, given, message):
     with pytest.raises(ValueError, match=message):
         getattr(Arm(), method)(given)
+
+
+def test_a_camera_sees_the_present_state():
+    env = moving()
+    assert env.get_camera_image("front_camera").shape == (24, 32, 3)
+    env.data.mocap_pos[0] = 1, 0, 0.3
+    colours, depths, geoms = (
+        env.get_camera_image("front_camera", width=9, height=7, mode=mode)
+        for mode in ("rgb", "depth", "segmentation")
+    )
+    assert (colours.dtype, (colours[3, 4] > 0).tolist()) == (np.uint8, [True, False, False])
+    assert depths[3, 4] == pytest.approx(2 - 1 - 0.1, abs=1e-5)
+    assert geoms[3, 4] == env.model.geom("target").id
+    assert env.get_camera_image("front_camera")[12, 16, 1] == 0
+    with pytest.raises(ValueError, match="unknown mode 'dept'; did you mean 'depth'"):
+        env.get_camera_image("front_camera", mode="dept")
 
 
 def test_a_push_and_a_load_obey_newton():

@@ -1,6 +1,7 @@
 """Most tests put a script in the viewer's place, on Studio's real channels and a made-up clock."""
 
 import socket
+import sys
 import threading
 import urllib.request
 from types import SimpleNamespace
@@ -200,6 +201,9 @@ def test_a_window_needs_a_display_and_a_viewer_needs_physics(monkeypatch):
         Rail().play_interactive(browser=False)
     assert studio.configure("", None, None).gfx == "web"
     monkeypatch.setenv("DISPLAY", ":7")
+    monkeypatch.setitem(sys.modules, "mujoco.studio.native_viewer", None)
+    assert studio.configure("", None, None).gfx == "web"
+    monkeypatch.setitem(sys.modules, "mujoco.studio.native_viewer", SimpleNamespace())
     assert [studio.configure("", None, port).gfx for port in (None, 8123)] == ["", "web"]
 
 

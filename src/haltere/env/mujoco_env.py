@@ -18,7 +18,7 @@ from haltere._names import require_known
 from haltere.env.actions import ctrl_limits
 from haltere.env.inferred_spaces import action_space_of, misfit, space_of
 from haltere.env.info import Info
-from haltere.env.named_physics import MAX_FRAMES
+from haltere.env.named_physics import MAX_FRAMES, lasting
 from haltere.env.named_queries import NamedQueries
 from haltere.env.playing import Playable
 from haltere.physics.scene import ModelSource
@@ -153,12 +153,14 @@ def _watched(cls: type[MujocoEnv], name: str) -> Callable[..., Any]:
 @contextmanager
 def _undone(env: MujocoEnv) -> Iterator[None]:
     """Whatever is done meanwhile to `env`, or drawn from the global generators, is forgotten."""
-    attributes = dict(vars(env))
+    attributes, own = dict(vars(env)), lasting(env)
     model, data = copy.copy(env.model), copy.copy(env.data)
     draws = random.getstate(), np.random.get_state()  # noqa: NPY002
     # These stay the same objects, since the user's attributes may be views of their arrays.
     kept = {id(thing): thing for thing in (env, env.model, env.data)}
-    for name, value in attributes.items():
+    vars(env).clear()
+    for name, value in own.items():
+        vars(env)[name] = value
         with suppress(Exception):  # an open file or a lock cannot be copied, and is shared
             vars(env)[name] = copy.deepcopy(value, dict(kept))
     try:

@@ -35,7 +35,7 @@ class NamedPhysics:
         self.mj_forward()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_scratch"}
+        return lasting(self)
 
     def do_simulation(self, ctrl: ArrayLike, n_frames: int) -> None:
         """Hold the controls for `n_frames` physics steps.
@@ -181,6 +181,11 @@ class NamedPhysics:
         else:
             given = [(field, getattr(self.data, field), values)]
         _write([(live, checked(what, value, len(live))) for what, live, value in given])
+
+
+def lasting(physics: NamedPhysics) -> dict[str, Any]:
+    """The attributes that a copy needs. Scratch data and its cameras are made on demand."""
+    return {k: v for k, v in vars(physics).items() if k not in ("_scratch", "_cameras")}
 
 
 def checked(what: str, values: ArrayLike, count: int) -> Array:

@@ -1,6 +1,7 @@
 """Questions about one simulation, by name. Quaternions are `(w, x, y, z)`, as in MuJoCo."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 import mujoco
@@ -8,8 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from haltere._checks import Array, integer
-from haltere._names import Patterns
+from haltere._names import Patterns, require_known
 from haltere.env.named_physics import NamedPhysics, checked
+from haltere.physics.cameras import Camera
+from haltere.physics.rays.source import Single
 
 Named = dict[str, Array]
 
@@ -32,6 +35,29 @@ class NamedQueries(NamedPhysics):
                 data = view()
                 readings |= {i: self._part(data, "sensordata", i).copy() for i in group}
         return {name: readings[i] for name, i in sensors.items()}
+
+    def get_camera_image(
+        self,
+        camera_name: str,
+        *,
+        width: int | None = None,
+        height: int | None = None,
+        mode: str = "rgb",
+    ) -> Array:
+        """What one of the model's cameras sees now, top row first. It needs no OpenGL.
+
+        Args:
+            camera_name: The `<camera>`'s name.
+            width, height: In pixels; by default its `resolution`, or else 64.
+            mode: "rgb" for `(height, width, 3)` uint8, "depth" for `(height, width)` float32
+                distances from the camera's plane, or "segmentation" for int32 geom ids.
+        """
+        require_known("mode", [mode], ("rgb", "depth", "segmentation"))
+        data, key = self._poses(), repr((camera_name, width, height))
+        if key not in self._cameras:
+            source = Single(self.model, data)
+            self._cameras[key] = Camera(source, camera_name, width=width, height=height)
+        return getattr(self._cameras[key], mode)()[0]
 
     def query_joint_qpos(self, joint_names: Patterns) -> Named:
         """Each joint's 1, 4 (ball) or 7 (free) coordinates."""
@@ -171,6 +197,11 @@ class NamedQueries(NamedPhysics):
         body = self._id("body", base_body)
         linear, angular = self._velocity(mujoco.mj_jacBody, self._poses(), body)
         return _in_axes(axes, linear), _in_axes(axes, angular)
+
+    @cached_property
+    def _cameras(self) -> dict[str, Any]:
+        """They look at the scratch data, which `_poses` brings up to date."""
+        return {}
 
     def _jacobians(self, of: Callable[..., None], data: mujoco.MjData, index: int) -> Array:
         both = np.zeros((2, 3, self.model.nv))

@@ -6,6 +6,7 @@ steps, and all that comes back from the viewer is pause, speed, reset and the pu
 
 import copy
 import dataclasses
+import importlib
 import math
 import os
 import sys
@@ -138,14 +139,10 @@ def physics_of(env: Any) -> Physics:
 
 def configure(title: str, browser: bool | None, port: int | None) -> viewer_protocol.ViewerConfig:
     """Choose between a window and a web page."""
-    # macOS serves windows from the main thread only, and that one steps the environment.
-    windowed = sys.platform == "win32" or (
-        sys.platform != "darwin" and any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
-    )
     if browser is None:
-        browser = port is not None or not windowed
-    if not browser and not windowed and sys.platform != "darwin":
-        raise ValueError("there is no display to open a window on: pass browser=True")
+        browser = port is not None or _against_a_window() is not None
+    elif not browser and (cause := _against_a_window()):
+        raise ValueError(f"cannot open a window, since {cause}: pass browser=True")
     return viewer_protocol.ViewerConfig(
         title=title,
         gfx="web" if browser else "",
@@ -153,6 +150,18 @@ def configure(title: str, browser: bool | None, port: int | None) -> viewer_prot
         private=True,  # the page has no password
         open_browser=True,
     )
+
+
+def _against_a_window() -> str | None:
+    if sys.platform == "darwin":
+        return "macOS serves windows only from the main thread, which steps the environment"
+    if sys.platform != "win32" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
+        return "there is no display"
+    try:
+        importlib.import_module("mujoco.studio.native_viewer")
+    except ImportError as error:  # MuJoCo 4.2's needs Python 3.12
+        return f"Studio's native viewer does not load ({error})"
+    return None
 
 
 def play(
@@ -164,7 +173,7 @@ def play(
 ) -> None:
     """Call `step` at the pace of the simulated clock, until the viewer closes or time is up."""
     controls = _Controls(physics, step, reset)
-    plugins = [app.App(app.Config(show_toolbar=True)), _Framing(physics), controls]
+    plugins = [app.App(app.Config(show_inspector=False)), _Framing(physics), controls]
     with suppress(KeyboardInterrupt), launch_passive.launch(config, plugins=plugins) as handle:
         handle.batch = physics
         handle.set_model(physics.model)
