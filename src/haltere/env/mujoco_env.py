@@ -20,6 +20,7 @@ from haltere.env.inferred_spaces import action_space_of, misfit, space_of
 from haltere.env.info import Info
 from haltere.env.named_physics import MAX_FRAMES, lasting
 from haltere.env.named_queries import NamedQueries
+from haltere.env.plain_view import PlainView
 from haltere.env.playing import Playable
 from haltere.physics.scene import ModelSource
 
@@ -34,10 +35,10 @@ class MujocoEnv(NamedQueries, Playable, gymnasium.Env[Any, Any]):
     Args:
         model: The path of an MJCF or URDF file, an `MjSpec` or an `MjModel`. It is copied.
         frame_skip: Physics steps in one `step`, which passes it to `do_simulation`.
-        render_mode: One of `metadata["render_modes"]`, or `None`.
+        render_mode: "rgb_array" or `None`.
     """
 
-    metadata: dict[str, Any] = {"render_modes": []}  # noqa: RUF012 (Gymnasium's convention)
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012 (as in Gymnasium)
     _observation_space: spaces.Space[Any] | None = None
     _inferred = _rehearsing = False
 
@@ -106,6 +107,15 @@ class MujocoEnv(NamedQueries, Playable, gymnasium.Env[Any, Any]):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         """Hook: call `do_simulation`, and return what Gymnasium's `step` does."""
         raise NotImplementedError(f"{type(self).__name__} must define step(action)")
+
+    def render(self) -> Any:
+        """A picture of the present state if `render_mode` is "rgb_array", and else `None`."""
+        if self.render_mode is None:
+            return None
+        data = self._poses()
+        if "render" not in self._cameras:
+            self._cameras["render"] = PlainView(self.model, data)
+        return self._cameras["render"].rgb()
 
     def _get_obs(self) -> Any:
         """Hook: the observation, which the default `reset_model` returns."""

@@ -29,6 +29,7 @@ from mujoco.studio import (
 )
 
 from haltere._checks import Array, integer
+from haltere.env.plain_view import roaming_body
 from haltere.physics.world import World
 
 _FRAME = 1 / 60  # s between updates of the viewer
@@ -265,13 +266,12 @@ class _Framing(plugin.ViewerPlugin):  # type: ignore[misc]
         batch.layout.columns = columns = math.ceil(math.sqrt(self._shown))
         if model.vis.global_.cameraid >= 0:
             return
-        free = model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)]
         if self._shown > 1:
             gaps = np.array([columns - 1, (self._shown - 1) // columns, 0])
             camera.lookat[:] += gaps * batch.spacing(model) / 2
             camera.distance *= 1.5 * columns
-        elif len(free) and model.body_subtreemass[free[0]] > model.body_subtreemass[0] / 2:
-            camera.type, camera.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, free[0]
+        elif (robot := roaming_body(model)) is not None:
+            camera.type, camera.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, robot
             camera.distance *= 2
 
 
