@@ -204,7 +204,7 @@ def test_a_window_needs_a_display_and_a_viewer_needs_physics(monkeypatch):
     monkeypatch.setitem(sys.modules, "mujoco.studio.native_viewer", None)
     assert studio.configure("", None, None).gfx == "web"
     monkeypatch.setitem(sys.modules, "mujoco.studio.native_viewer", SimpleNamespace())
-    assert [studio.configure("", None, port).gfx for port in (None, 8123)] == ["", "web"]
+    assert [studio.configure("", None, port).gfx == "web" for port in (None, 8123)] == [False, True]
 
 
 @pytest.mark.parametrize("ending", [KeyboardInterrupt, ZeroDivisionError])

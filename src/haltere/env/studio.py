@@ -146,7 +146,8 @@ def configure(title: str, browser: bool | None, port: int | None) -> viewer_prot
         raise ValueError(f"cannot open a window, since {cause}: pass browser=True")
     return viewer_protocol.ViewerConfig(
         title=title,
-        gfx="web" if browser else "",
+        # This mode draws offscreen and copies to the window. MuJoCo 4.2's direct one crashes.
+        gfx="web" if browser else "opengl_headless",
         http_port=0 if port is None else integer("port", port, 1, 65535),
         private=True,  # the page has no password
         open_browser=True,
