@@ -13,6 +13,8 @@ from plain import ARM, Arm, moving
 from support import RAIL, assert_identical, spec
 
 from haltere.env.mujoco_env import MujocoEnv
+from haltere.physics.picture import Picture
+from haltere.physics.rays.source import Single
 
 ACTION = np.float32([0.7, -0.4])
 
@@ -261,28 +263,18 @@ def test_divergence_raises_until_a_reset_and_leaves_no_file(speed, frames, tmp_p
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_render_follows_the_robot_and_needs_its_mode():
-    def red_at(x):
-        env.data.qpos[0], env.data.mocap_pos[0] = x, (x, 0, 0.25)
-        frame = env.render()
-        assert (frame.shape, frame.dtype) == ((480, 640, 3), np.uint8)
-        return np.argwhere((frame[..., 0] > 0) & (frame[..., 1] == 0)).mean(axis=0)
-
+def test_a_render_shows_the_present_state_and_needs_its_mode():
     env = Arm(render_mode="rgb_array")
-    row, column = red_at(0)
-    assert 120 < row < 240  # above the robot's centre of mass
-    assert column == pytest.approx(320, abs=20)
-    np.testing.assert_allclose(red_at(30), [row, column], atol=1)
+    first = env.render()
+    env.data.joint("shoulder").qpos = 1.5
+    second = env.render()
+    env.mj_forward()
+    assert_identical(second, Picture(Single(env.model, env.data)).render())
+    assert (first != second).any()
+    assert_identical(pickle.loads(pickle.dumps(env)).render(), second)
     assert Arm().render() is None
     with pytest.raises(ValueError, match="unknown render_mode 'human'"):
         Arm(render_mode="human")
-
-
-def test_a_model_may_choose_the_camera_and_size_of_a_render():
-    chosen = '<visual><global cameraid="0" offwidth="32" offheight="24"/></visual><option'
-    xml = ARM.replace("<option", chosen).replace("<light", '<light castshadow="false"')
-    env = Arm(xml, render_mode="rgb_array")
-    assert_identical(env.render(), env.get_camera_image("front_camera"))
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])

@@ -20,8 +20,9 @@ from haltere.env.inferred_spaces import action_space_of, misfit, space_of
 from haltere.env.info import Info
 from haltere.env.named_physics import MAX_FRAMES, lasting
 from haltere.env.named_queries import NamedQueries
-from haltere.env.plain_view import PlainView
 from haltere.env.playing import Playable
+from haltere.physics.picture import Picture
+from haltere.physics.rays.source import Single
 from haltere.physics.scene import ModelSource
 
 
@@ -114,8 +115,8 @@ class MujocoEnv(NamedQueries, Playable, gymnasium.Env[Any, Any]):
             return None
         data = self._poses()
         if "render" not in self._cameras:
-            self._cameras["render"] = PlainView(self.model, data)
-        return self._cameras["render"].rgb()
+            self._cameras["render"] = Picture(Single(self.model, data))
+        return self._cameras["render"].render()
 
     def _get_obs(self) -> Any:
         """Hook: the observation, which the default `reset_model` returns."""
@@ -127,7 +128,9 @@ class MujocoEnv(NamedQueries, Playable, gymnasium.Env[Any, Any]):
             with _undone(self):
                 self._rehearsing = True
                 observation, _ = self.reset(seed=0)
-                return self._observation_space or space_of(observation), self._inferred
+                if self._observation_space is None:
+                    return space_of(observation), True
+                return self.observation_space, self._inferred
         except AttributeError as error:  # Gymnasium's `hasattr` would swallow it
             raise RuntimeError(
                 f"cannot infer observation_space, since a trial reset failed: {error}"
