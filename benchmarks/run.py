@@ -15,7 +15,16 @@ import venv
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-BENCHMARKS = ["manager", "quadruped", "cheetah", "stacking", "sensors", "scaling", "startup"]
+BENCHMARKS = [
+    "manager",
+    "quadruped",
+    "cheetah",
+    "stacking",
+    "sensors",
+    "cameras",
+    "scaling",
+    "startup",
+]
 INSTALLS = [
     ["--editable", str(HERE.parent)],
     ["gymnasium[mujoco]", "envpool==1.2.5", "torch==2.13.0", "tensordict"],

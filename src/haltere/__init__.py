@@ -13,9 +13,11 @@ from haltere.env.joints import PositionActionManager, TorqueActionManager, Veloc
 from haltere.env.mahony import MahonyFilter
 from haltere.env.managed import ManagedEnvironment
 from haltere.env.manual import ManualEnv
+from haltere.env.mujoco_env import MujocoEnv
 from haltere.env.rewards import RewardManager
 from haltere.env.stack import StackObservation
 from haltere.env.terminations import TerminationManager
+from haltere.env.terrain import TerrainManager
 from haltere.observation.manager import ObservationManager
 from haltere.observation.sensor import Sensor
 from haltere.physics.world import World
@@ -32,6 +34,7 @@ __all__ = [
     "ManagedEnvironment",
     "ManualEnv",
     "MotorSafetyLimit",
+    "MujocoEnv",
     "ObservationManager",
     "ObserverBlock",
     "PDController",
@@ -40,6 +43,7 @@ __all__ = [
     "Sensor",
     "StackObservation",
     "TerminationManager",
+    "TerrainManager",
     "TorqueActionManager",
     "VelocityActionManager",
     "VelocityCommandManager",

@@ -8,7 +8,8 @@ from gymnasium.utils.env_checker import check_env
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 from support import assert_identical
 
-from haltere import BatchEnv
+from haltere import BatchEnv, StackObservation
+from haltere.env.info import row_of
 from haltere.env.registry import registered
 
 pytestmark = pytest.mark.parametrize("task", registered())
@@ -23,9 +24,9 @@ def test_make_and_make_vec_are_one_implementation(task):
     one = gymnasium.make(EnvSpec.from_json(gymnasium.spec(task).to_json()))
     many = gymnasium.make_vec(task, num_envs=3, num_threads=2)
     assert isinstance(many, BatchEnv) and many.world.num_threads == 2
-    assert_identical(one.reset(seed=12)[0], many.reset(seed=10)[0][2])
+    assert_identical(one.reset(seed=12)[0], row_of(many.reset(seed=10)[0], 2))
     actions = many.action_space.sample()
-    assert_identical(one.step(actions[2])[:2], [part[2] for part in many.step(actions)[:2]])
+    assert_identical(one.step(actions[2])[:2], [row_of(part, 2) for part in many.step(actions)[:2]])
 
 
 def test_gymnasiums_episode_statistics_agree_with_the_reward_sums(task):
@@ -36,3 +37,30 @@ def test_gymnasiums_episode_statistics_agree_with_the_reward_sums(task):
     sums = [values for name, values in info["episode_rewards"].items() if name[0] != "_"]
     assert info["episode"]["l"].tolist() == [4, 4]
     np.testing.assert_allclose(info["episode"]["r"], sum(sums))
+
+
+def test_each_environment_has_its_own_picture_and_drawing_changes_nothing(task):
+    many = gymnasium.make_vec(task, num_envs=2, render_mode="rgb_array")
+    one, blind = gymnasium.make(task, render_mode="rgb_array"), gymnasium.make(task)
+    many.reset(seed=0), one.reset(seed=1), blind.reset(seed=1)
+    first, second = many.render()
+    assert first.shape == (480, 640, 3) and (first != second).any() and blind.render() is None
+    assert_identical(one.render(), second)
+    action = one.action_space.sample()
+    assert_identical(one.step(action), blind.step(action))
+
+
+def test_evaluate_scores_the_same_through_every_face(task):
+    many = gymnasium.make_vec(task, num_envs=2, max_episode_steps=5)
+    one = gymnasium.make_vec(task, max_episode_steps=5).single()
+    shapes = []
+
+    def still(env):
+        return lambda seen: (
+            shapes.append(seen in env.observation_space) or np.zeros(env.action_space.shape)
+        )
+
+    envs = many, one, StackObservation(many, num_stack=2), StackObservation(one, num_stack=3)
+    first, *others = (env.evaluate(still(env), seed=4, episodes=3) for env in envs)
+    assert_identical(others, [first] * 3)
+    assert first.shape == (3,) and first.all() and all(shapes)

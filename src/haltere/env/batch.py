@@ -19,6 +19,7 @@ from haltere.env import rebuild
 from haltere.env.actions import ctrl_limits
 from haltere.env.info import Info
 from haltere.env.layers import Ground, Layers
+from haltere.env.playing import Playable
 from haltere.env.simulated import STATE_FORMAT, SimulatedHost, load_or_restore
 from haltere.env.single import SingleEnv
 from haltere.observation.manager import Observation, groups_of, require_policy
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 _NO_LIMIT = 2**53
 
 
-class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.SelfBuilding):
+class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=rebuild.SelfBuilding):
     """A Gymnasium vector environment over one `World`. It builds itself after `__init__`.
 
     A subclass makes an `ObservationManager` in its `__init__` and overrides the hooks that it
@@ -53,10 +54,10 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         max_episode_random_scaling: Each episode's limit is drawn within this share of that.
         num_threads: By default, one for each core that this process may use.
         autoreset_mode: One of Gymnasium's three `AutoresetMode`s, or its value.
-        render_mode: One of `metadata["render_modes"]`, or `None`.
+        render_mode: "rgb_array" or `None`.
     """
 
-    metadata: dict[str, Any] = {"render_modes": []}  # noqa: RUF012 (Gymnasium's convention)
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012 (Gymnasium's convention)
 
     def __init__(
         self,
@@ -77,7 +78,7 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
     ) -> None:
         ticks = control_dt, observe_dt
         super().__init__(model, num_envs, dt, ticks, timestep, num_threads, keyframe)
-        self.metadata = dict(self.metadata)
+        self.metadata = {"render_fps": 1 / self.dt} | self.metadata
         self.autoreset_mode = autoreset_mode
         if render_mode is not None:
             require_known("render_mode", [render_mode], self.metadata["render_modes"])
@@ -230,6 +231,10 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
                 observations, info = self._restart_ended(observations, info)
         return observations["policy"], rewards, terminated, truncated, info
 
+    def render(self, *, envs_idx: EnvIndices = None) -> Any:
+        """A picture of each environment, or of some, if `render_mode` is "rgb_array"."""
+        return None if self.render_mode is None else self._pictures(envs_idx)
+
     def single(self) -> SingleEnv:
         """This batch of one as a plain `gymnasium.Env`."""
         return SingleEnv(self)
@@ -267,7 +272,7 @@ class BatchEnv(SimulatedHost, VectorEnv[Any, Any, Array], metaclass=rebuild.Self
         load_or_restore(state, self.get_state(), self._load)
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._world = None
+        self._world = self._picture = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return rebuild.reduce(self)

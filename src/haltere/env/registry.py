@@ -41,3 +41,7 @@ def make_batch(task: str, **kwargs: Any) -> BatchEnv:
 
 def make_single(task: str, **kwargs: Any) -> SingleEnv:
     return make_batch(task, **kwargs).single()
+
+
+# `gymnasium.make` reads this to offer "human" and "rgb_array_list" too.
+vars(make_single)["metadata"] = {"render_modes": ["rgb_array"]}

@@ -6,14 +6,16 @@ from typing import Any
 
 import mujoco
 
-from haltere._checks import Array, State, positive, restore
+from haltere._checks import Array, EnvIndices, State, env_indices, positive, restore
 from haltere._timing import Timing
 from haltere.env.agent import AgentHost
 from haltere.observation.host import Manager
+from haltere.physics.picture import Picture
 from haltere.physics.scene import ModelSource, Scene
 from haltere.physics.world import World
 
 STATE_FORMAT = 1
+MAX_PICTURES = 256
 
 
 class ModelManager(Manager):
@@ -50,6 +52,7 @@ class SimulatedHost(AgentHost):
         self._ticks = ticks
         self._world_arguments: dict[str, Any] = {"num_threads": num_threads, "keyframe": keyframe}
         self._world: World | None = None
+        self._picture: Picture | None = None
         self._compiled: mujoco.MjModel | None = None  # given when unpickling
 
     @property
@@ -100,6 +103,16 @@ class SimulatedHost(AgentHost):
                 raise ValueError("the model's file has changed since this environment was made")
             model = self._compiled
         self._world = World(model, self.num_envs, **self._world_arguments)
+
+    def _pictures(self, envs_idx: EnvIndices) -> tuple[Array, ...]:
+        rows = env_indices(envs_idx, self.num_envs).tolist()
+        if len(rows) > MAX_PICTURES:
+            raise ValueError(
+                f"render() draws at most {MAX_PICTURES} environments, not {len(rows):,}: "
+                "choose some with envs_idx="
+            )
+        self._picture = self._picture or Picture(self.world)
+        return tuple(map(self._picture.render, rows))
 
     def _get_host_state(self) -> State:
         return {

@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 
 from haltere._checks import State, numeric
 from haltere.env.info import Info, row_of
+from haltere.env.playing import Playable
 
 if TYPE_CHECKING:
     from haltere.env.batch import BatchEnv
 
 
-class SingleEnv(gymnasium.Env[Any, Any]):
+class SingleEnv(Playable, gymnasium.Env[Any, Any]):
     """What `BatchEnv.single` and `gymnasium.make` return. `batch` is the environment beneath."""
 
     def __init__(self, batch: "BatchEnv") -> None:
@@ -44,6 +45,10 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         self.batch.buffers["haltere/ended"][0] = False
         flags = bool(terminated[0]), bool(truncated[0])
         return row_of(observation, 0), float(reward[0]), *flags, row_of(info, 0)
+
+    def render(self) -> Any:
+        pictures = self.batch.render()
+        return pictures and pictures[0]
 
     def train(self) -> Self:
         """Turn observation noise on and let running statistics move."""

@@ -29,7 +29,7 @@ from mujoco.studio import (
 )
 
 from haltere._checks import Array, integer
-from haltere.physics.staging import _roaming_body
+from haltere.physics.staging import roaming_body
 from haltere.physics.world import World
 
 _FRAME = 1 / 60  # s between updates of the viewer
@@ -271,7 +271,7 @@ class _Framing(plugin.ViewerPlugin):  # type: ignore[misc]
             gaps = np.array([columns - 1, (self._shown - 1) // columns, 0])
             camera.lookat[:] += gaps * batch.spacing(model) / 2
             camera.distance *= 1.5 * columns
-        elif (robot := _roaming_body(model)) is not None:
+        elif (robot := roaming_body(model)) is not None:
             camera.type, camera.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, robot
             camera.distance *= 2
 

@@ -14,6 +14,7 @@ from gymnasium.wrappers import Autoreset, OrderEnforcing, TimeLimit
 from haltere._checks import State
 from haltere.env.batch import BatchEnv
 from haltere.env.layers import Layers
+from haltere.env.playing import Playable
 from haltere.env.simulated import STATE_FORMAT, load_or_restore
 from haltere.env.single import SingleEnv
 from haltere.observation.frames import ALL
@@ -50,7 +51,7 @@ def _core(env: Any) -> "BatchEnv | _Ours | None":
     return env if isinstance(env, BatchEnv | _Ours) else None
 
 
-class _Face(RecordConstructorArgs):
+class _Face(Playable, RecordConstructorArgs):
     """Members typed `Any` come from the block or the Gymnasium wrapper that it is mixed with."""
 
     env: Any

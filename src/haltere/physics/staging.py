@@ -55,7 +55,7 @@ class Stage:
         if len(solids) and not self._ground[geoms].any():
             self._floor_height = float(_corners(model, data, solids)[:, 2].min())
 
-        self._followed = _roaming_body(model)
+        self._followed = roaming_body(model)
         subject = solids if len(solids) else geoms[model.geom_type[geoms] == HFIELD]
         own = solids[model.body_rootid[model.geom_bodyid[solids]] == self._followed]
         points = _corners(model, data, own if len(own) else subject)
@@ -128,7 +128,7 @@ class Stage:
         return scenery._replace(geometry=geometry, appearance=look._replace(looks=looks[None]))
 
 
-def _roaming_body(model: mujoco.MjModel) -> int | None:
+def roaming_body(model: mujoco.MjModel) -> int | None:
     """The root of the robot with most joints, if it is free or slides along two axes."""
     if not model.njnt:
         return None

@@ -25,6 +25,7 @@ from haltere.terms.parameters import (
     randomize_gains,
     randomize_mass,
 )
+from haltere.terms.rays import camera_depth, camera_rgb, camera_segmentation, height_scan, lidar
 from haltere.terms.rewards import (
     action_acceleration_l2,
     action_l2,
@@ -58,6 +59,7 @@ from haltere.terms.terminations import (
     illegal_contact,
     is_upsidedown,
     joint_out_of_range,
+    off_terrain,
     out_of_bounds,
     timeout,
 )
@@ -73,6 +75,9 @@ __all__ = [
     "base_height_below_minimum",
     "body_acceleration_exp",
     "body_pos",
+    "camera_depth",
+    "camera_rgb",
+    "camera_segmentation",
     "contact_count",
     "contact_force",
     "contact_force_excess",
@@ -95,14 +100,17 @@ __all__ = [
     "feet_slide",
     "flat_orientation_l2",
     "has_contact",
+    "height_scan",
     "illegal_contact",
     "is_alive",
     "is_upsidedown",
     "joint_out_of_range",
     "joint_pos",
     "joint_vel",
+    "lidar",
     "lin_vel_xy_l2",
     "lin_vel_z_l2",
+    "off_terrain",
     "out_of_bounds",
     "push",
     "randomize_com",
