@@ -19,6 +19,7 @@ MAX_SIDE = 4096
 DEFAULT_SIDE = 64
 VISIBLE_GROUPS = (0, 1, 2)
 """The geom groups that MuJoCo's own renderer shows."""
+_LENS_FIELDS = ("cam_fovy", "cam_sensorsize", "cam_intrinsic")
 
 
 class Lens(NamedTuple):
@@ -62,8 +63,7 @@ def find_camera(model: mujoco.MjModel, name: str) -> int:
 
 def lenses(source: Source, index: int, rows: Array, aspect: float) -> dict[Lens, list[int]]:
     """The lenses that a camera has in these environments, each with its places in `rows`."""
-    fields = ("cam_fovy", "cam_sensorsize", "cam_intrinsic")
-    given = [rows_of(source.current(name)[:, index], rows).tolist() for name in fields]
+    given = [rows_of(source.current(name)[:, index], rows).tolist() for name in _LENS_FIELDS]
     flat = source.model.cam_projection[index] == mujoco.mjtProjection.mjPROJ_ORTHOGRAPHIC.value
     count = max(map(len, given))
     found: dict[Lens, list[int]] = {}
@@ -161,8 +161,10 @@ class Camera:
         shape = len(rows), self.height, self.width, *channels
         if not len(rows):
             return np.empty(shape, dtype)
-        pos = source.current("cam_xpos")[rows, self._index]
-        mat = source.current("cam_xmat")[rows, self._index]
+        pos = source.current("cam_xpos")[:, self._index].take(rows, axis=0)
+        mat = source.current("cam_xmat")[:, self._index].take(rows, axis=0)
+        if self._last is not None and not any(map(source.varies, _LENS_FIELDS)):
+            return shoot(*self._last[1:], pos, mat, rows)
         found = lenses(source, self._index, rows, self.width / self.height)
         if len(found) == 1:
             return shoot(*self._rays(*found), pos, mat, rows)
