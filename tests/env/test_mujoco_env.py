@@ -6,6 +6,7 @@ import gymnasium
 import mujoco
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
@@ -285,3 +286,50 @@ def test_a_copy_continues_identically_and_apart(cls, clone):
     twin = clone(env)
     first, second = ([e._get_obs(), e.step(ACTION), e.reset(), e.step(ACTION)] for e in (env, twin))
     assert_identical(first, second)
+
+
+RESTING = """<mujoco><worldbody><geom type="plane" size="0 0 1"/><camera name="top" pos="0 0 2"/>
+  <body pos="0 0 {z}"><freejoint/><geom size="0.1" group="{group}"/></body>
+</worldbody><keyframe><key time="2.5" qpos="0 0 0.099 1 0 0 0"/></keyframe></mujoco>"""
+
+
+class Keyed(MujocoEnv):
+    def __init__(self, z=1, group=0):
+        super().__init__(spec(RESTING.format(z=z, group=group)), 1)
+        self.log = []
+        self.logs = {"same": self.log}
+
+    def reset_model(self):
+        mujoco.mj_resetDataKeyframe(self.model, self.data, 0)
+        self.model.vis.headlight.diffuse[:] *= 0.5
+        self.log.append(torch.rand(1).item())
+        return np.array(self.logs["same"])
+
+
+def test_forces_are_there_after_a_reset_to_a_keyframe_with_a_time():
+    env = Keyed()
+    env.reset()
+    assert len(env.query_contact_simple()) == 1
+
+
+def test_a_trial_reset_keeps_shared_attributes_shared_and_undoes_torchs_draws_and_the_look():
+    seen = []
+    for rehearsed in False, True:
+        torch.manual_seed(0)
+        env = Keyed()
+        if rehearsed:
+            assert env.observation_space.shape == (1,)
+        seen.append([*env.reset()[0], *env.model.vis.headlight.diffuse])
+    assert seen[0] == seen[1]
+
+
+def test_a_camera_follows_a_change_of_group_and_of_the_whole_model():
+    def depth():
+        return env.get_camera_image("top", width=1, height=1, mode="depth").item()
+
+    env, other = Keyed(group=3), Keyed(z=0.5)
+    assert depth() == pytest.approx(2)
+    env.model.geom_group[1] = 0
+    assert depth() == pytest.approx(0.9)
+    env.model, env.data = other.model, other.data
+    assert depth() == pytest.approx(1.4)

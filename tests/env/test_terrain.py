@@ -176,3 +176,34 @@ def test_a_mistake_is_named(declare, message):
 def test_a_compiled_model_cannot_take_terrain():
     with pytest.raises(ValueError, match="a compiled MjModel cannot have its floor replaced"):
         Scene(spec(ROBOT).compile()).replace_floor("terrain")
+
+
+PUCK = """<mujoco><asset><material name="terrain"/></asset><worldbody>{floor}
+  <body name="base" pos="0 0 {z}"><freejoint/><geom size="0.1" condim="1" friction="0.3"/></body>
+</worldbody></mujoco>"""
+
+
+def flat(env):
+    TerrainManager(env, Entity(env, "base"), kinds=["flat"], num_levels=1)
+
+
+@pytest.mark.parametrize(
+    ("declare", "floor", "z"),
+    [
+        (lambda env: env.scene.add_floor(), "", 0.1),
+        (flat, '<geom type="plane" size="0 0 1" pos="0 0 -1"/>', -0.9),
+    ],
+)
+def test_a_robot_that_leaves_friction_to_its_floor_starts_on_ours_and_grips_it(declare, floor, z):
+    env = started(declare, PUCK.format(floor=floor, z=z), dt=0.1)
+    np.testing.assert_allclose(env.world.qpos[:, 2], 0.1)
+    env.world.qvel[:, 0] = 1
+    idle(env, 5)
+    np.testing.assert_allclose(env.world.qvel[:, 0], 5 / 7, atol=0.02)  # a ball, once it rolls
+    assert plain_mujoco(env.world, 0)[1].contact.friction[0, 0] == 0.3
+
+
+def test_a_box_that_serves_as_the_floor_is_refused():
+    box = '<geom name="slab" type="box" size="50 50 1" pos="0 0 -1"/>'
+    with pytest.raises(ValueError, match="the box 'slab' is a floor"):
+        started(flat, PUCK.format(floor=box, z=0.1))

@@ -76,3 +76,13 @@ def test_a_mistake_is_named():
         Picture(world, height=0)
     with pytest.raises(ValueError, match="env_idx must be a whole number from 0 to 1"):
         Picture(world).render(2)
+
+
+def test_a_pendulum_is_in_view_upright_and_hanging():
+    pole = '<body><joint axis="0 1 0"/><geom size="0.2" pos="0 0 1" rgba="1 0 0 1"/></body>'
+    world = World(spec(f"<mujoco><worldbody>{pole}</worldbody></mujoco>"), 2)
+    world.qpos[1] = np.pi
+    world.forward()
+    images = [Picture(world, **SMALL).render(row).astype(int) for row in range(2)]
+    upright, hanging = ((image[..., 0] > 2 * image[..., 2] + 30).sum() for image in images)
+    assert 20 < upright < 1.5 * hanging

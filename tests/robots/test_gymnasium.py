@@ -46,6 +46,7 @@ def test_each_environment_has_its_own_picture_and_drawing_changes_nothing(task):
     first, second = many.render()
     assert first.shape == (480, 640, 3) and (first != second).any() and blind.render() is None
     assert_identical(one.render(), second)
+    assert_identical(StackObservation(many, num_stack=2).render(envs_idx=[1]), [second])
     action = one.action_space.sample()
     assert_identical(one.step(action), blind.step(action))
 

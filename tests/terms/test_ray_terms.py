@@ -121,3 +121,21 @@ def test_terms_do_not_keep_a_closed_world_alive():
 def test_a_mistake_is_named_when_the_task_is_built(fn, params, message):
     with pytest.raises(ValueError, match=message):
         observing(fn, **params)
+
+
+FAR = """<mujoco><statistic extent="0.5"/><worldbody>
+  <geom type="plane" size="0 0 1" pos="0 0 -0.5"/><geom size="1" pos="0 31 0"/>
+  <camera name="eye" xyaxes="1 0 0 0 0 1" fovy="1"/>
+  <body name="drone"><freejoint/><geom size="0.01" pos="0 -1 0"/></body>
+  <body mocap="true" pos="0 0 0.3"><geom size="0.1" contype="0" conaffinity="0"/></body>
+</worldbody></mujoco>"""
+
+
+def test_depth_reaches_past_the_models_own_far_limit_and_a_scan_ignores_markers():
+    env = started(lambda env: Entity(env, "drone"), FAR)
+    depths = [
+        rays.camera_depth(env, "eye", width=1, height=1, groups={0}, max_distance=d)
+        for d in (40, 9)
+    ]
+    np.testing.assert_allclose(np.ravel(depths), [30] * 3 + [9] * 3, 1e-5)
+    np.testing.assert_allclose(rays.height_scan(env.managers[0]), 0.5)

@@ -47,6 +47,10 @@ def _from_file(file: Path, class_name: str) -> type[BatchEnv]:
     }
     if not class_name and len(tasks) == 1:
         [class_name] = tasks
+    if class_name in vars(module) and class_name not in tasks:
+        raise ValueError(
+            f"{file}: {class_name} is not a task: a subclass of BatchEnv or ManagedEnvironment"
+        )
     if class_name not in tasks:
         raise ValueError(f"{file}: {unknown('environment class', class_name, tasks)}")
     return tasks[class_name]

@@ -3,6 +3,7 @@
 import copy
 import functools
 import random
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -96,7 +97,7 @@ class MujocoEnv(NamedQueries, Playable, gymnasium.Env[Any, Any]):
         result = self.reset_model()
         if result is None:
             raise ValueError("reset_model must return the observation, or (observation, info)")
-        if self.data.time == 0:  # else it has stepped, and those forces stand
+        if not self._has_stepped:  # else the forces of its last step stand
             self.mj_forward()
         has_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
         return result if has_info else (result, {})
@@ -169,13 +170,16 @@ def _undone(env: MujocoEnv) -> Iterator[None]:
     attributes, own = dict(vars(env)), lasting(env)
     model, data = copy.copy(env.model), copy.copy(env.data)
     draws = random.getstate(), np.random.get_state()  # noqa: NPY002
+    torch = sys.modules.get("torch")
+    torch_draws = torch and torch.get_rng_state()
     # These stay the same objects, since the user's attributes may be views of their arrays.
     kept = {id(thing): thing for thing in (env, env.model, env.data)}
     vars(env).clear()
     for name, value in own.items():
         vars(env)[name] = value
         with suppress(Exception):  # an open file or a lock cannot be copied, and is shared
-            vars(env)[name] = copy.deepcopy(value, dict(kept))
+            vars(env)[name] = copy.deepcopy(value, trial := dict(kept))
+            kept = trial  # so that attributes which share an object still do
     try:
         yield
     finally:
@@ -183,7 +187,11 @@ def _undone(env: MujocoEnv) -> Iterator[None]:
         vars(env).update(attributes)
         _copy_arrays(model, env.model)
         _copy_arrays(model.stat, env.model.stat)
+        for part in "headlight", "global_", "map", "rgba", "scale":
+            _copy_arrays(getattr(model.vis, part), getattr(env.model.vis, part))
         env.model.opt = model.opt
+        if torch:
+            torch.set_rng_state(torch_draws)
         mujoco.mj_copyData(env.data, env.model, data)
         random.setstate(draws[0])
         np.random.set_state(draws[1])  # noqa: NPY002

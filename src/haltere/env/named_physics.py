@@ -109,7 +109,15 @@ class NamedPhysics:
         """Queries compute here, so that reading leaves `data` as it is."""
         return mujoco.MjData(self.model)
 
+    @property
+    def _has_stepped(self) -> bool:
+        """A reset leaves the time at 0, or at a keyframe's."""
+        return self.data.time != 0 and self.data.time not in self.model.key_time
+
     def _copied(self) -> mujoco.MjData:
+        if self._scratch.model is not self.model:  # the user has put in another
+            del self._scratch
+            vars(self).pop("_cameras", None)
         # Nothing is kept between queries: the user may have written to any array of either struct.
         mujoco.mj_copyData(self._scratch, self.model, self.data)
         return self._scratch
@@ -130,7 +138,7 @@ class NamedPhysics:
 
     def _forces(self) -> mujoco.MjData:
         """Data with the last physics step's forces, or before the first, the present state's."""
-        if self.data.time != 0:
+        if self._has_stepped:
             return self.data
         mujoco.mj_forward(self.model, self._copied())
         return self._scratch

@@ -54,10 +54,17 @@ class NamedQueries(NamedPhysics):
         """
         require_known("mode", [mode], ("rgb", "depth", "segmentation"))
         data, key = self._poses(), repr((camera_name, width, height))
-        if key not in self._cameras:
-            source = Single(self.model, data)
-            self._cameras[key] = Camera(source, camera_name, width=width, height=height)
-        return getattr(self._cameras[key], mode)()[0]
+        model, clip = self.model, self.model.vis.map
+        built_from = (
+            model.geom_group.tobytes(),
+            model.cam_resolution.tobytes(),
+            clip.znear,
+            clip.zfar,
+        )
+        if key not in self._cameras or self._cameras[key][0] != built_from:
+            camera = Camera(Single(model, data), camera_name, width=width, height=height)
+            self._cameras[key] = built_from, camera
+        return getattr(self._cameras[key][1], mode)()[0]
 
     def query_joint_qpos(self, joint_names: Patterns) -> Named:
         """Each joint's 1, 4 (ball) or 7 (free) coordinates."""

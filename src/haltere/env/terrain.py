@@ -126,6 +126,17 @@ class TerrainManager(ModelManager):
                 f"the plane {names_in(model, 'geom')[floors[0]]!r} would fill the terrain's "
                 "hollows: add no floor after the TerrainManager"
             )
+        data = mujoco.MjData(model)
+        mujoco.mj_kinematics(model, data)
+        fixed = (model.body_weldid[model.geom_bodyid] == 0) & (model.geom_contype != 0)
+        for box in np.flatnonzero(fixed & (model.geom_type == mujoco.mjtGeom.mjGEOM_BOX.value)):
+            half = abs(data.geom_xmat[box].reshape(3, 3)) @ model.geom_size[box]
+            covers = abs(self._ground.starts[..., :2] - data.geom_xpos[box, :2]) <= half[:2]
+            if covers.all(axis=-1).any() and data.geom_xpos[box, 2] <= 0:
+                raise ValueError(
+                    f"the box {names_in(model, 'geom')[box]!r} is a floor across the terrain's "
+                    "tiles: delete it from scene.spec first"
+                )
 
     def finish(self, envs_idx: Array) -> None:
         self._check_settings()
@@ -147,7 +158,7 @@ class TerrainManager(ModelManager):
         self._tiles[envs_idx, 0], self._tiles[envs_idx, 1] = levels, kinds
         qpos, starts = self.entity.base[0], self._ground.starts[levels, kinds]
         qpos[envs_idx, :2] = starts[:, :2]
-        qpos[envs_idx, 2] += starts[:, 2]
+        qpos[envs_idx, 2] += starts[:, 2] - self.env.scene.floor_height
         self.env.world.update_poses(envs_idx)
 
     def get_state(self) -> State:

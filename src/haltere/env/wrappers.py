@@ -121,6 +121,9 @@ class _Ours(_Face):
     def step(self, actions: Any) -> Any:
         return self.batch.under(self.layers, self.env.step, actions)
 
+    def render(self, **kwargs: Any) -> Any:
+        return self.env.render(**kwargs)
+
     def train(self) -> Self:
         """See `BatchEnv.train`."""
         self.batch.train()

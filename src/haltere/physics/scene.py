@@ -65,6 +65,8 @@ class Scene:
         self._model: mujoco.MjModel = None
         self._title = "the model"
         self._closed = False
+        self.floor_height = 0.0
+        """Of the floor that `replace_floor` took out."""
         if isinstance(source, mujoco.MjModel):
             self._model = copy.copy(source)
         elif isinstance(source, mujoco.MjSpec):
@@ -103,6 +105,9 @@ class Scene:
         ids = floors_in(model)
         old = [geom for geom in spec.geoms if geom.id in ids]
         names = [geom.name for geom in old if geom.name]
+        data = mujoco.MjData(model)
+        mujoco.mj_kinematics(model, data)
+        self.floor_height = float(max(data.geom_xpos[ids, 2], default=0))
         for geom in old:
             spec.delete(geom)
         floor = self._add_plane(names[0] if names else name, 0.0)
@@ -217,7 +222,12 @@ class Scene:
             raise ValueError(f"cannot compile {self._title}: {one_line(error)}") from None
 
     def _add_plane(self, name: str, height: float) -> mujoco.MjsGeom:
-        return self._editable("be given a floor").worldbody.add_geom(
+        # A low priority hands the other geom the contact's friction, but its condim too, and some
+        # robots leave that to the floor. They get an equal, whose friction any other exceeds.
+        geoms = self._editable("be given a floor").geoms
+        slippery = any(geom.condim == 1 and (geom.contype or geom.conaffinity) for geom in geoms)
+        takes_larger = self.option.fricmix == mujoco.mjtFricMix.mjFRICMIX_MAX
+        return self.spec.worldbody.add_geom(
             name=name,
             type=mujoco.mjtGeom.mjGEOM_PLANE,
             size=(0, 0, 1),
@@ -225,7 +235,8 @@ class Scene:
             contype=1,
             conaffinity=1,
             condim=3,
-            priority=-1,
+            priority=0 if slippery else -1,
+            friction=(0, 0, 0) if slippery and takes_larger else None,
             group=0,
         )
 

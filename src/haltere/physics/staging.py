@@ -52,13 +52,18 @@ class Stage:
         self._ground = np.isin(model.geom_type, (PLANE, HFIELD))
         solids = geoms[~self._ground[geoms]]
         self._floor_height = None
-        if len(solids) and not self._ground[geoms].any():
-            self._floor_height = float(_corners(model, data, solids)[:, 2].min())
-
         self._followed = roaming_body(model)
+        swung = _swung(model, data, solids) if self._followed is None else np.zeros((0, 3))
+        if len(solids) and not self._ground[geoms].any():
+            self._floor_height = float(
+                np.vstack([_corners(model, data, solids), swung])[:, 2].min()
+            )
+
         subject = solids if len(solids) else geoms[model.geom_type[geoms] == HFIELD]
         own = solids[model.body_rootid[model.geom_bodyid[solids]] == self._followed]
         points = _corners(model, data, own if len(own) else subject)
+        if self._floor_height is not None or not (swung[:, 2] < 0).any():
+            points = np.vstack([points, swung])
         if not len(points):
             points = model.stat.center + model.stat.extent * np.array([[-0.5] * 3, [0.5] * 3])
         centre = (points.min(axis=0) + points.max(axis=0)) / 2
@@ -152,6 +157,20 @@ def _reach(model: mujoco.MjModel, data: mujoco.MjData, geoms: Array, centre: Arr
     roots = data.xpos[model.body_rootid[model.geom_bodyid[moving]]]
     arms = np.linalg.norm(data.geom_xpos[moving] - roots, axis=1) + model.geom_rbound[moving]
     return float(abs(roots[:, 2] + arms - centre[2]).max(initial=0))
+
+
+def _swung(model: mujoco.MjModel, data: mujoco.MjData, geoms: Array) -> Array:
+    """The lowest point that a pendulum reaches, for each level hinge that turns all the way."""
+    turning = (model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE.value) & ~model.jnt_limited
+    points = []
+    for joint in np.flatnonzero(turning & (abs(data.xaxis[:, 2]) < 0.5)):
+        below = np.arange(model.nbody) == model.jnt_bodyid[joint]
+        for body in range(model.jnt_bodyid[joint] + 1, model.nbody):
+            below[body] = below[model.body_parentid[body]]
+        carried, pivot = geoms[below[model.geom_bodyid[geoms]]], data.xanchor[joint]
+        arms = np.linalg.norm(data.geom_xpos[carried] - pivot, axis=1) + model.geom_rbound[carried]
+        points.append(pivot - (0, 0, arms.max(initial=0)))
+    return np.reshape(points, (-1, 3))
 
 
 def _view_axes(model: mujoco.MjModel) -> Array:

@@ -145,8 +145,8 @@ class Terrain:
 
     def add_to(self, scene: Scene) -> mujoco.MjsGeom:
         """Make this the scene's floor, in place of any that it has."""
-        heights, name = self.heights, "terrain"
-        geom = scene.replace_floor(name)
+        heights, name = self.heights, "haltere/terrain"
+        geom = scene.replace_floor(name if scene.spec.geom("terrain") else "terrain")
         rows, columns = heights.shape
         low, high = heights.min(), heights.max()
         radii = np.array([columns - 1, rows - 1]) * self.resolution / 2

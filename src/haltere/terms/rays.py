@@ -38,14 +38,17 @@ def _once(make: Callable[..., T], world: World, *arguments: Any) -> T:
 def _hashable(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         value = value.tolist()
-    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple | set) else value
 
 
 def _camera(
     world: World, name: str, width: int | None, height: int | None, groups: Groups,
-    exclude: Patterns | None,
+    exclude: Patterns | None, far: float | None = None,
 ) -> Camera:  # fmt: skip
-    return Camera(world, name, width=width, height=height, groups=groups, exclude=exclude)
+    camera = Camera(world, name, width=width, height=height, groups=groups, exclude=exclude)
+    if far is not None:
+        camera.far = number("max_distance", far, 2 * camera.near)
+    return camera
 
 
 def camera_rgb(
@@ -59,6 +62,8 @@ def camera_rgb(
     shadows: bool = False,
 ) -> Array:
     """Colour image: rows from the top, then columns, then red, green and blue."""
+    if not isinstance(shadows, bool | np.bool_):
+        raise ValueError(f"shadows must be True or False, got {shadows!r}")
     return _once(_camera, env.world, camera, width, height, groups, exclude).rgb(shadows=shadows)
 
 
@@ -74,10 +79,7 @@ def camera_depth(
     max_distance: float | None = None,
 ) -> Array:
     """Depth image: distance from the camera's plane, or the far limit where there is nothing."""
-    depth = _once(_camera, env.world, camera, width, height, groups, exclude).depth()
-    if max_distance is not None:
-        np.minimum(depth, positive("max_distance", max_distance), out=depth)
-    return depth
+    return _once(_camera, env.world, camera, width, height, groups, exclude, max_distance).depth()
 
 
 def camera_segmentation(
@@ -197,7 +199,7 @@ def height_scan(
     """Height of the body above the ground, on a level grid that turns with its heading.
 
     The grid is `size` long and wide, and centred `offset` ahead and to the left. Rays fall from
-    `max_distance` above the body to as far below it, and see only geoms that no joint moves.
+    `max_distance` above the body to as far below it, and see only solids that no joint moves.
     Where they meet nothing the value is `max_distance`, and where they start inside a geom it is
     `-max_distance`.
     """

@@ -45,7 +45,7 @@ class Caster:
         source: The simulations.
         groups: The geom groups that are seen, from 0 to 5; by default all.
         exclude: Names or patterns of bodies whose geoms are not seen.
-        static: See only geoms that no joint moves.
+        static: See only geoms that collide and that no joint moves: the ground and its obstacles.
 
     Attributes:
         geoms: The ids of the geoms that those leave.
@@ -178,7 +178,11 @@ def _jointed(model: mujoco.MjModel) -> Array:
 def _chosen(
     model: mujoco.MjModel, groups: Sequence[int] | None, exclude: Patterns | None, static: bool
 ) -> Array:
-    seen = ~_jointed(model)[model.geom_bodyid] if static else np.ones(model.ngeom, np.bool_)
+    seen = np.ones(model.ngeom, np.bool_)
+    if static:
+        seen = (model.geom_contype | model.geom_conaffinity) != 0
+        seen[model.pair_geom1] = seen[model.pair_geom2] = True
+        seen &= ~_jointed(model)[model.geom_bodyid]
     if groups is not None:
         if np.ndim(groups) != 1:
             raise ValueError(f"groups must be a list of geom groups such as (0, 1), got {groups!r}")
