@@ -14,6 +14,7 @@ from haltere.env.mahony import MahonyFilter
 from haltere.env.managed import ManagedEnvironment
 from haltere.env.manual import ManualEnv
 from haltere.env.mujoco_env import MujocoEnv
+from haltere.env.registry import register as _register
 from haltere.env.rewards import RewardManager
 from haltere.env.stack import StackObservation
 from haltere.env.terminations import TerminationManager
@@ -52,3 +53,5 @@ __all__ = [
 ]
 
 robots.register()
+_register("FlyJoints-v0", "haltere.fly.tasks.joints:FlyJoints")
+_register("FlyTurn-v0", "haltere.fly.tasks.turn:FlyTurn")

@@ -71,6 +71,14 @@ def pair(what: str, value: Any) -> tuple[float, float]:
     raise ValueError(f"{what} must be finite (low, high) with low <= high, got {value!r}")
 
 
+def vector(what: str, value: Any, size: int) -> Array:
+    """`value` as a new array of so many finite floats."""
+    array = numeric(what, value).astype(np.float64)
+    if array.shape != (size,) or not np.isfinite(array).all():
+        raise ValueError(f"{what} must be {size} finite numbers, got {value!r:.80}")
+    return array
+
+
 def span(what: str, value: Any) -> tuple[float, float]:
     """A `Range` as `(low, high)`."""
     if isinstance(value, tuple) or not isinstance(value, Real):

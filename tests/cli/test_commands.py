@@ -73,7 +73,7 @@ def test_the_spec_is_that_of_the_live_environment(haltere, task):
         assert policy["shape"] == list(observation.shape) == [len(policy["columns"])]
         widths = [np.prod(term["shape"]) * term["history_len"] for term in policy["terms"]]
         assert sum(widths) == observation.size
-    assert [column["high"] for column in spec["action"]] == env.action_space.high.tolist()
+    assert [column["high"] for column in spec["action"]] == pytest.approx(env.action_space.high)
     keys = [row["key"] for row in spec["info"]]
     assert all(["episode_rewards", term["name"]] in keys for term in spec["rewards"])
     rows = [*policy["terms"], *spec["info"], *spec["rewards"], *spec["terminations"]]

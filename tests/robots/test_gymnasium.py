@@ -34,7 +34,7 @@ def test_gymnasiums_episode_statistics_agree_with_the_reward_sums(task):
     env.reset(seed=0)
     for _ in range(9):
         info = env.step(np.zeros(env.action_space.shape))[4]
-    sums = [values for name, values in info["episode_rewards"].items() if name[0] != "_"]
+    sums = [values for name, values in info.get("episode_rewards", {}).items() if name[0] != "_"]
     assert info["episode"]["l"].tolist() == [4, 4]
     np.testing.assert_allclose(info["episode"]["r"], sum(sums))
 
@@ -43,6 +43,9 @@ def test_each_environment_has_its_own_picture_and_drawing_changes_nothing(task):
     many = gymnasium.make_vec(task, num_envs=2, render_mode="rgb_array")
     one, blind = gymnasium.make(task, render_mode="rgb_array"), gymnasium.make(task)
     many.reset(seed=0), one.reset(seed=1), blind.reset(seed=1)
+    many.action_space.seed(0)
+    for actions in [many.action_space.sample() for _ in range(5)]:
+        many.step(actions), one.step(actions[1]), blind.step(actions[1])
     first, second = many.render()
     assert first.shape == (480, 640, 3) and (first != second).any() and blind.render() is None
     assert_identical(one.render(), second)
@@ -64,4 +67,5 @@ def test_evaluate_scores_the_same_through_every_face(task):
     envs = many, one, StackObservation(many, num_stack=2), StackObservation(one, num_stack=3)
     first, *others = (env.evaluate(still(env), seed=4, episodes=3) for env in envs)
     assert_identical(others, [first] * 3)
-    assert first.shape == (3,) and first.all() and all(shapes)
+    assert first.shape == (3,) and all(shapes)
+    assert first.all() == (many.reward_manager is not None)

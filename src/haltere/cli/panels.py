@@ -55,7 +55,8 @@ class Paths(Panel):
         axes.plot(x[-1], y[-1], ".", color="0.4", markersize=4)
         axes.plot(x[:, 0], y[:, 0], "C0o-", linewidth=2, markevery=[-1], label="environment 0")
         axes.set_aspect("equal", adjustable="datalim")
-        axes.set(title=f"Paths of the first {x.shape[1]}", xlabel="x (m)", ylabel="y (m)")
+        unit = self.env.length_unit
+        axes.set(title=f"Paths of the first {x.shape[1]}", xlabel=f"x ({unit})", ylabel=f"y ({unit})")
         axes.legend()
 
 

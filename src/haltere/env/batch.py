@@ -58,6 +58,8 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=re
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012 (Gymnasium's convention)
+    length_unit = "m"
+    """What the model's lengths are in, for figures."""
 
     def __init__(
         self,

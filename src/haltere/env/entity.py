@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from haltere._checks import Array, numeric
+from haltere._checks import Array, vector
 from haltere.env.simulated import ModelManager, SimulatedHost
 from haltere.physics import rotations
 from haltere.physics.scene import names_in
@@ -36,7 +36,10 @@ class Entity(ModelManager):
         self.name, *others = env.scene.names("body", body)
         if others:
             raise ValueError(f"an Entity is one body, but {body!r} matches {[self.name, *others]}")
-        self._start = _vector("pos", pos, 3), _vector("quat", quat, 4)
+        self._start = (
+            None if pos is None else vector("pos", pos, 3),
+            None if quat is None else vector("quat", quat, 4),
+        )
         if self._start[1] is not None and not self._start[1].any():
             raise ValueError("quat must not be zero; no rotation is (1, 0, 0, 0)")
         if free:
@@ -120,12 +123,3 @@ class Entity(ModelManager):
 
     def _orientation(self) -> Array:
         return self._quat if self._is_base else self.env.world.body_quat(self.name)[:, 0]
-
-
-def _vector(what: str, value: ArrayLike | None, size: int) -> Array | None:
-    if value is None:
-        return None
-    vector = numeric(what, value).astype(np.float64)
-    if vector.shape != (size,) or not np.isfinite(vector).all():
-        raise ValueError(f"{what} must be {size} finite numbers, got {value!r}")
-    return vector

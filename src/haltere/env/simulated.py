@@ -33,6 +33,8 @@ class SimulatedHost(AgentHost):
         timing: The periods of a step and of its ticks, once the model is compiled.
     """
 
+    _persistent = False
+
     def __init__(
         self,
         model: ModelSource,
@@ -102,7 +104,9 @@ class SimulatedHost(AgentHost):
             if (model.names, model.nq) != (self._compiled.names, self._compiled.nq):
                 raise ValueError("the model's file has changed since this environment was made")
             model = self._compiled
-        self._world = World(model, self.num_envs, **self._world_arguments)
+        self._world = World(
+            model, self.num_envs, persistent=self._persistent, **self._world_arguments
+        )
 
     def _pictures(self, envs_idx: EnvIndices) -> tuple[Array, ...]:
         rows = env_indices(envs_idx, self.num_envs).tolist()

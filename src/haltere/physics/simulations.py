@@ -57,7 +57,9 @@ class Simulations:
     are recorded only from their first read, which shows those of the current state.
     """
 
-    def __init__(self, model: mujoco.MjModel, num_envs: int, num_threads: int | None) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, num_envs: int, num_threads: int | None, persistent: bool
+    ) -> None:
         self.model = model
         """The model that all simulations started from. To change it, use `param`."""
         self.num_envs = integer("num_envs", num_envs, 1, MAX_ENVS)
@@ -67,7 +69,7 @@ class Simulations:
         # One MjData for each simulation takes 30 times the memory and, on a quadruped, loses in
         # cache misses what it saves. Only sleep and IPC, whose state lives there, need it.
         flags = int(mujoco.mjtEnableBit.mjENBL_SLEEP) | int(mujoco.mjtEnableBit.mjENBL_IPC)
-        persistent = bool(model.opt.enableflags & flags or model.flex_ipc.any())
+        persistent = bool(persistent or model.opt.enableflags & flags or model.flex_ipc.any())
         self._batch = batch.Batch(model, self.num_envs, self.num_threads, persistent)
         self._pid = os.getpid()
         self._stage = _NONE

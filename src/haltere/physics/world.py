@@ -32,6 +32,8 @@ class World(Simulations):
         num_threads: By default, one for each core that this process may use.
         keyframe: The keyframe that `reset` returns to, in place of the model's `qpos0`.
         contacts: The bodies for which `contact_force` will be asked.
+        persistent: Keep an `MjData` for each simulation. It takes far more memory, and makes
+            poses free to read after a step. No result changes.
     """
 
     def __init__(
@@ -42,11 +44,12 @@ class World(Simulations):
         num_threads: int | None = None,
         keyframe: str | None = None,
         contacts: Patterns | None = None,
+        persistent: bool = False,
     ) -> None:
         scene = Scene(model)
         if contacts is not None:
             scene.sense_contacts(contacts)
-        super().__init__(scene.compile(), num_envs, num_threads)
+        super().__init__(scene.compile(), num_envs, num_threads, persistent)
         self._resolved: dict[tuple[Any, ...], Any] = {}
         self._shared: dict[str, Array] = {}
         if keyframe is not None:

@@ -1,0 +1,1 @@
+"""What flies stand on."""

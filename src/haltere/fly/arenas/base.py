@@ -1,0 +1,66 @@
+"""The base of all arenas, and flat ground."""
+
+from collections.abc import Sequence
+
+import mujoco
+import numpy as np
+
+from haltere._checks import Array, number, vector
+from haltere.fly.remade import Remade
+
+FRICTION = (1.0, 0.005, 0.0001)
+
+
+class BaseArena(Remade):
+    """An empty, evenly lit world. A subclass adds to `spec`, where every geom is solid by default.
+
+    Attributes:
+        spec: Its `MjSpec`, which may be edited until a simulation is made from it.
+        friction: Sliding, torsional and rolling. A contact has the mean of this and the fly's.
+    """
+
+    tethers = False
+    """Whether a fly's thorax is fixed in place."""
+
+    def __init__(self, friction: Sequence[float] = FRICTION) -> None:
+        self.friction = vector("friction", friction, 3)
+        self.spec = mujoco.MjSpec()
+        self.spec.compiler.degree = False
+        for down in 1, -1:
+            self.spec.worldbody.add_light(
+                type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, pos=(0, 0, 100 * down),
+                dir=(0, 0, -down), ambient=[0.2] * 3, diffuse=[0.7] * 3, castshadow=down > 0,
+            )  # fmt: skip
+
+    def get_spawn_position(self, rel_pos: Array, rel_angle: Array) -> tuple[Array, Array]:
+        """Hook: where a fly with this `spawn_pos` and `spawn_orientation` starts."""
+        return rel_pos, rel_angle
+
+
+class FlatTerrain(BaseArena):
+    """A chequered plane at height 0.
+
+    Args:
+        size: Half its length and width as drawn, mm. It is solid without end.
+        friction: See `BaseArena`.
+        ground_alpha: 0 hides it.
+    """
+
+    def __init__(
+        self,
+        size: Sequence[float] = (100.0, 100.0),
+        friction: Sequence[float] = FRICTION,
+        ground_alpha: float = 1.0,
+    ) -> None:
+        super().__init__(friction)
+        self.spec.add_texture(
+            name="grid", type=mujoco.mjtTexture.mjTEXTURE_2D, width=300, height=300,
+            builtin=mujoco.mjtBuiltin.mjBUILTIN_CHECKER, rgb1=[0.3] * 3, rgb2=[0.4] * 3,
+        )  # fmt: skip
+        alpha = number("ground_alpha", ground_alpha, 0, 1)
+        grid = self.spec.add_material(name="grid", texrepeat=(60, 60), rgba=(1, 1, 1, alpha))
+        grid.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "grid"
+        extent = np.append(vector("size", size, 2), 1)
+        self.spec.worldbody.add_geom(
+            name="ground", type=mujoco.mjtGeom.mjGEOM_PLANE, size=extent, material="grid"
+        )

@@ -1,0 +1,139 @@
+"""Gaps and blocks, with the dimensions of Wang-Chen et al. (2024). Lengths are in mm."""
+
+import math
+from collections.abc import Sequence
+
+import mujoco
+import numpy as np
+
+from haltere._checks import Array, integer, number, pair, positive
+from haltere.fly.arenas.base import FRICTION, BaseArena
+
+Span = tuple[float, float]
+MAX_BOXES = 100_000
+_OVERLAP = 1.1  # of neighbouring blocks, so that no foot finds a seam
+
+
+class _Boxes(BaseArena):
+    _lift: float
+
+    def __init__(self, friction: Sequence[float], ground_alpha: float) -> None:
+        super().__init__(friction)
+        self._alpha = number("ground_alpha", ground_alpha, 0, 1)
+
+    def get_spawn_position(self, rel_pos: Array, rel_angle: Array) -> tuple[Array, Array]:
+        return np.add(rel_pos, (0, 0, self._lift)), rel_angle
+
+    def _box(self, x: Span, y: Span, z: Span) -> None:
+        low, high = np.transpose([x, y, z])
+        self.spec.worldbody.add_geom(
+            type=mujoco.mjtGeom.mjGEOM_BOX, pos=(low + high) / 2, size=(high - low) / 2,
+            rgba=(0.3, 0.3, 0.3, self._alpha),
+        )  # fmt: skip
+
+    def _floor(self, height: float) -> None:
+        self.spec.worldbody.add_geom(
+            name="ground", type=mujoco.mjtGeom.mjGEOM_PLANE, pos=(0, 0, height),
+            size=(100, 100, 1), rgba=(0.2, 0.2, 0.2, self._alpha),
+        )  # fmt: skip
+
+    def _chequer(
+        self, x: Span, y: Span, size: float, low: float, steps: Span, rng: np.random.Generator
+    ) -> None:
+        """Blocks whose tops are at `low`, or on every other square a drawn step higher."""
+        columns, rows = _count(x, size), _count(y, size)
+        _require_room(columns * rows)
+        for i, j in np.ndindex(columns, rows):
+            top = low + (rng.uniform(*steps) if i % 2 == j % 2 else 0)
+            half = np.array([-1, 1]) * _OVERLAP * size / 2
+            sides = (tuple(start + (k + 0.5) * size + half) for start, k in ((x[0], i), (y[0], j)))
+            self._box(*sides, (min(low, 0) - size, top))  # type: ignore[call-arg]
+
+
+class GappedTerrain(_Boxes):
+    """Bars across the fly's way, with gaps between them. Their tops are at half `gap_depth`."""
+
+    def __init__(
+        self,
+        x_range: Span = (-10, 25),
+        y_range: Span = (-20, 20),
+        friction: Sequence[float] = FRICTION,
+        gap_width: float = 0.3,
+        block_width: float = 1.0,
+        gap_depth: float = 2.0,
+        ground_alpha: float = 1.0,
+    ) -> None:
+        super().__init__(friction, ground_alpha)
+        x, y = pair("x_range", x_range), pair("y_range", y_range)
+        pitch = positive("block_width", block_width) + number("gap_width", gap_width, 0)
+        self._lift = positive("gap_depth", gap_depth) / 2
+        _require_room(_count(x, pitch))
+        for start in x[0] + pitch * np.arange(_count(x, pitch)):
+            self._box((start, start + block_width), y, (-self._lift, self._lift))
+        self._floor(-self._lift)
+
+
+class BlocksTerrain(_Boxes):
+    """A chequerboard of blocks. Every other one is higher, by a step drawn from `height_range`."""
+
+    _lift = 0.1
+
+    def __init__(
+        self,
+        x_range: Span = (-10, 25),
+        y_range: Span = (-20, 20),
+        friction: Sequence[float] = FRICTION,
+        block_size: float = 1.3,
+        height_range: Span = (0.35, 0.35),
+        ground_alpha: float = 1.0,
+        rand_seed: int = 0,
+    ) -> None:
+        super().__init__(friction, ground_alpha)
+        x, y = pair("x_range", x_range), pair("y_range", y_range)
+        size, steps = positive("block_size", block_size), pair("height_range", height_range)
+        self._chequer(x, y, size, self._lift, steps, _generator(rand_seed))
+
+
+class MixedTerrain(_Boxes):
+    """Three stretches of blocks, gaps and flat ground, one after another from x = -4."""
+
+    def __init__(
+        self,
+        friction: Sequence[float] = FRICTION,
+        gap_width: float = 0.3,
+        gapped_block_width: float = 1.0,
+        gap_depth: float = 2.0,
+        block_size: float = 1.3,
+        height_range: Span = (0.35, 0.35),
+        ground_alpha: float = 1.0,
+        rand_seed: int = 0,
+    ) -> None:
+        super().__init__(friction, ground_alpha)
+        size, steps = positive("block_size", block_size), pair("height_range", height_range)
+        gap, bar = (
+            number("gap_width", gap_width, 0),
+            positive("gapped_block_width", gapped_block_width),
+        )
+        floor, rng = -positive("gap_depth", gap_depth) / 2, _generator(rand_seed)
+        self._lift = -steps[1]
+        x, y = -4.0, (-20.0, 20.0)
+        for _ in range(3):
+            self._chequer((x, x + 3 * size), y, size, self._lift, steps, rng)
+            x += 3 * size
+            for width, after in (bar / 2, gap), (bar, gap), (3.0, 0):
+                self._box((x, x + width), y, (floor, 0))
+                x += width + after
+        self._floor(floor)
+
+
+def _count(span: Span, pitch: float) -> int:
+    return math.ceil((span[1] - span[0]) / pitch - 1e-9)
+
+
+def _require_room(count: int) -> None:
+    if count > MAX_BOXES:
+        raise ValueError(f"an arena holds at most {MAX_BOXES:,} boxes, not {count:,}")
+
+
+def _generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng(integer("rand_seed", seed, 0, 2**63))

@@ -1,0 +1,1 @@
+"""The fly's body: its measurements, its options and its MuJoCo model."""

@@ -1,0 +1,128 @@
+"""`Fly`: the options of one fly, and its model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from haltere._checks import number, pair, positive, vector
+from haltere._names import require_known
+from haltere.fly.body import anatomy
+from haltere.fly.body.model import build_spec
+from haltere.fly.body.pose import KinematicPose, get_preprogrammed_pose
+from haltere.fly.remade import Remade
+
+
+class Fly(Remade):
+    """A body of capsules and ellipsoids with NeuroMechFly's frames, masses and inertias.
+
+    The head and antennae are rigid, except for joints that are actuated or monitored.
+
+    Args:
+        name: The prefix, before a "/", of its parts' names in a simulation.
+        actuated_joints: In the order of the action.
+        monitored_joints: In the order of the observation; by default the actuated ones.
+        contact_sensor_placements: The segments whose contact forces are observed.
+        spawn_pos: Where the root starts, mm. The thorax is 1.3 mm above the root.
+        spawn_orientation: Turns about the world's x, y and then z axis, rad.
+        control: What an action is: a target "position" or "velocity", or a "torque".
+        init_pose: "stretch", "tripod", "zero", or angles by joint.
+        floor_collisions: The segments that touch the arena: a list, or the name of a set.
+        self_collisions: Likewise, those that touch other legs and the trunk.
+        joint_stiffness, joint_damping: Of actuated joints. All springs rest at 0.
+        non_actuated_joint_stiffness, non_actuated_joint_damping: Of the others.
+        neck_stiffness: Of the neck's joints.
+        actuator_gain: Torque per error in position or velocity: one number, or one for each joint.
+        actuator_forcerange: The most torque: a bound, `(low, high)` or `None`. Velocity control
+            has no limit.
+        tarsus_stiffness, tarsus_damping: Of the joints between the tarsal segments.
+        friction: Sliding, torsional and rolling. A contact has the mean of this and the arena's.
+        contact_solref, contact_solimp: MuJoCo's softness of its contacts. FlyGym's stiffer
+            values throw the fly off rough ground at a timestep of 1 ms.
+        enable_adhesion: Give each foot an action, from 0 to 1, that presses it to what it touches.
+        adhesion_force: The force for an action of 1, µN.
+
+    Attributes:
+        spec: Its `MjSpec`, which may be edited until a simulation is made from it.
+    """
+
+    n_legs = len(anatomy.LEGS)
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        actuated_joints: Sequence[str] = tuple(anatomy.all_leg_dofs),
+        monitored_joints: Sequence[str] | None = None,
+        contact_sensor_placements: Sequence[str] = tuple(anatomy.all_tarsi_links),
+        spawn_pos: Sequence[float] = (0.0, 0.0, 0.5),
+        spawn_orientation: Sequence[float] = (0.0, 0.0, 0.0),
+        control: Literal["position", "velocity", "torque"] = "position",
+        init_pose: str | Mapping[str, float] = "stretch",
+        floor_collisions: str | Sequence[str] = "legs",
+        self_collisions: str | Sequence[str] = "legs",
+        joint_stiffness: float = 0.05,
+        joint_damping: float = 0.06,
+        non_actuated_joint_stiffness: float = 1.0,
+        non_actuated_joint_damping: float = 1.0,
+        neck_stiffness: float = 10.0,
+        actuator_gain: float | Sequence[float] = 45.0,
+        actuator_forcerange: float | tuple[float, float] | None = 65.0,
+        tarsus_stiffness: float = 7.5,
+        tarsus_damping: float = 0.01,
+        friction: Sequence[float] = (1.0, 0.005, 0.0001),
+        contact_solref: Sequence[float] = (2e-4, 1.0),
+        contact_solimp: Sequence[float] = (0.9, 0.9, 0.001, 0.5, 2.0),
+        enable_adhesion: bool = False,
+        adhesion_force: float = 40.0,
+    ) -> None:
+        self.name = "fly" if name is None else str(name)
+        self.actuated_joints = _names("joint", actuated_joints, anatomy.JOINTS)
+        monitored = actuated_joints if monitored_joints is None else monitored_joints
+        self.monitored_joints = _names("joint", monitored, anatomy.JOINTS)
+        self.contact_sensor_placements = _segments(contact_sensor_placements)
+        self.spawn_pos = vector("spawn_pos", spawn_pos, 3)
+        self.spawn_orientation = vector("spawn_orientation", spawn_orientation, 3)
+        require_known("control", [control], ["position", "velocity", "torque"])
+        self.control = control
+        named = isinstance(init_pose, str)
+        self.init_pose = get_preprogrammed_pose(init_pose) if named else KinematicPose(init_pose)  # type: ignore[arg-type]
+        require_known("joint", self.init_pose, anatomy.JOINTS)
+        self.floor_collisions = _segments(floor_collisions)
+        self.self_collisions = _segments(self_collisions)
+        self.joint_stiffness = number("joint_stiffness", joint_stiffness, 0)
+        self.joint_damping = number("joint_damping", joint_damping, 0)
+        self.non_actuated_joint_stiffness = number(
+            "non_actuated_joint_stiffness", non_actuated_joint_stiffness, 0
+        )
+        self.non_actuated_joint_damping = number(
+            "non_actuated_joint_damping", non_actuated_joint_damping, 0
+        )
+        self.neck_stiffness = number("neck_stiffness", neck_stiffness, 0)
+        count = len(self.actuated_joints)
+        gains = [actuator_gain] * count if isinstance(actuator_gain, int | float) else actuator_gain
+        self.actuator_gain = vector("actuator_gain", gains, count)
+        if isinstance(limit := actuator_forcerange, int | float):
+            limit = -positive("actuator_forcerange", limit), limit
+        self.actuator_forcerange = None if limit is None else pair("actuator_forcerange", limit)
+        self.tarsus_stiffness = number("tarsus_stiffness", tarsus_stiffness, 0)
+        self.tarsus_damping = number("tarsus_damping", tarsus_damping, 0)
+        self.friction = vector("friction", friction, 3)
+        self.contact_solref = vector("contact_solref", contact_solref, 2)
+        self.contact_solimp = vector("contact_solimp", contact_solimp, 5)
+        self.enable_adhesion = enable_adhesion
+        self.adhesion_force = number("adhesion_force", adhesion_force, 0)
+        self.spec = build_spec(self)
+
+
+def _names(kind: str, given: Sequence[str], known: Sequence[str]) -> list[str]:
+    if isinstance(given, str):
+        raise ValueError(f"expected a list of {kind}s, got {given!r}")
+    require_known(kind, names := list(given), known)
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"{kind} {repeated[0]!r} is listed twice")
+    return names
+
+
+def _segments(given: str | Sequence[str]) -> list[str]:
+    if isinstance(given, str):
+        return anatomy.get_collision_geometries(given)
+    return _names("segment", given, list(anatomy.SEGMENTS))

@@ -1,0 +1,1 @@
+"""Walking: recorded steps, oscillators and reflexes."""

@@ -1,0 +1,112 @@
+"""Coupled oscillators that time the legs."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from haltere._checks import Array, numeric, positive, vector
+from haltere._jit import kernel
+from haltere._names import require_known
+
+_GAITS = {  # each leg's phase, in cycles
+    "tripod": np.array([0, 1, 0, 1, 0, 1]) / 2,
+    "tetrapod": np.array([0, 1, 2, 2, 0, 1]) / 3,
+    "wave": np.arange(6) / 6,
+}
+
+
+def get_cpg_biases(gait: str) -> Array:
+    """`(6, 6)`: how far leg j leads leg i in the "tripod", "tetrapod" or "wave" gait, rad."""
+    require_known("gait", [gait], _GAITS)
+    return math.tau * ((_GAITS[gait] - _GAITS[gait][:, None]) % 1)
+
+
+class CPGNetwork:
+    """`dθi/dt = 2π νi + Σj rj wij sin(θj - θi - φij)` and `dri/dt = αi (Ri - ri)`, by Euler steps.
+
+    Args:
+        timestep: Seconds in a `step`.
+        intrinsic_freqs: ν, in Hz. Like the next four, it may be changed between steps.
+        intrinsic_amps: R.
+        coupling_weights: w.
+        phase_biases: φ.
+        convergence_coefs: α, 1/s.
+        init_phases: By default drawn.
+        init_magnitudes: By default 0.
+        seed: For the drawn phases.
+
+    Attributes:
+        curr_phases, curr_magnitudes: θ and r.
+    """
+
+    def __init__(
+        self,
+        timestep: float,
+        intrinsic_freqs: ArrayLike,
+        intrinsic_amps: ArrayLike,
+        coupling_weights: ArrayLike,
+        phase_biases: ArrayLike,
+        convergence_coefs: ArrayLike,
+        init_phases: ArrayLike | None = None,
+        init_magnitudes: ArrayLike | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.timestep = positive("timestep", timestep)
+        count = self.num_cpgs = numeric("intrinsic_freqs", intrinsic_freqs).size
+        self.intrinsic_freqs = vector("intrinsic_freqs", intrinsic_freqs, count)
+        self.intrinsic_amps = vector("intrinsic_amps", intrinsic_amps, count)
+        self.coupling_weights = square("coupling_weights", coupling_weights, count)
+        self.phase_biases = square("phase_biases", phase_biases, count)
+        self.convergence_coefs = vector("convergence_coefs", convergence_coefs, count)
+        self.random_state = np.random.RandomState(
+            seed
+        )  # so that a seed means what it does in FlyGym
+        self.reset(init_phases, init_magnitudes)
+
+    def reset(
+        self, init_phases: ArrayLike | None = None, init_magnitudes: ArrayLike | None = None
+    ) -> None:
+        count = self.num_cpgs
+        phases = self.random_state.random(count) * math.tau if init_phases is None else init_phases
+        self.curr_phases = vector("init_phases", phases, count)
+        sizes = np.zeros(count) if init_magnitudes is None else init_magnitudes
+        self.curr_magnitudes = vector("init_magnitudes", sizes, count)
+
+    def step(self) -> None:
+        count = self.num_cpgs
+        names = "curr_phases", "curr_magnitudes", "intrinsic_freqs", "intrinsic_amps"
+        phases, sizes, *drive = (vector(name, getattr(self, name), count)[None] for name in names)
+        weights, biases = (
+            square(n, getattr(self, n), count) for n in ("coupling_weights", "phase_biases")
+        )
+        rates = vector("convergence_coefs", self.convergence_coefs, count)
+        oscillate(phases, sizes, drive[0], drive[1], weights, biases, rates, self.timestep)
+        self.curr_phases, self.curr_magnitudes = phases[0], sizes[0]
+
+
+def square(what: str, value: ArrayLike, count: int) -> Array:
+    matrix = numeric(what, value).astype(np.float64)
+    if matrix.shape != (count, count) or not np.isfinite(matrix).all():
+        raise ValueError(f"{what} must be finite and {count} × {count}, got shape {matrix.shape}")
+    return matrix
+
+
+@kernel
+def oscillate(
+    phases: Array, magnitudes: Array, frequencies: Array, amplitudes: Array,
+    weights: Array, biases: Array, convergence: Array, dt: float,
+) -> None:  # fmt: skip
+    """One step, in place, of the networks that are the rows of the first four arrays."""
+    count = phases.shape[1]
+    speeds = np.empty(count)
+    for n in range(len(phases)):
+        for i in range(count):
+            speeds[i] = math.tau * frequencies[n, i]
+            for j in range(count):
+                if weights[i, j]:
+                    lead = phases[n, j] - phases[n, i] - biases[i, j]
+                    speeds[i] += magnitudes[n, j] * weights[i, j] * math.sin(lead)
+        for i in range(count):
+            phases[n, i] += speeds[i] * dt
+            magnitudes[n, i] += convergence[i] * (amplitudes[n, i] - magnitudes[n, i]) * dt

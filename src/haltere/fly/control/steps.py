@@ -1,0 +1,102 @@
+"""One recorded step of each leg, as a function of phase."""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from haltere._checks import Array, numeric, vector
+from haltere._jit import kernel
+from haltere._names import require_known
+from haltere.fly.body import anatomy
+
+
+class PreprogrammedSteps:
+    """Periodic cubic splines through NeuroMechFly's recording of an untethered fly.
+
+    A step runs from phase 0 to 2π, and begins with the swing.
+
+    Args:
+        neutral_pose_phases: For each leg, the phase of the pose to which a step of size 0 shrinks.
+
+    Attributes:
+        duration: Of the recorded step, s.
+        swing_period: For each leg, the phases at which its swing begins and ends.
+        neutral_pos: For each leg, `(7, 1)` angles.
+    """
+
+    legs = list(anatomy.LEGS)  # noqa: RUF012
+    dofs_per_leg = list(anatomy.DOFS)  # noqa: RUF012
+
+    def __init__(self, *, neutral_pose_phases: Sequence[float] = (math.pi,) * 6) -> None:
+        table = json.loads(Path(__file__).with_name("steps.json").read_text())
+        self.duration: float = table["duration"]
+        self.swing_period = {
+            leg: np.array([0, end]) for leg, end in zip(self.legs, table["swing_end"], strict=True)
+        }
+        samples = np.reshape([table[joint][:-1] for joint in anatomy.all_leg_dofs], (6, 7, -1))
+        self._cubics = _periodic_cubics(samples.transpose(0, 2, 1))
+        self._neutral = np.zeros((6, 7))
+        phases = vector("neutral_pose_phases", neutral_pose_phases, 6)
+        self._neutral[...] = self.angles(phases[None], np.ones((1, 6)))[0]
+        self.neutral_pos = dict(zip(self.legs, self._neutral[..., None], strict=True))
+
+    @property
+    def default_pose(self) -> Array:
+        """The 42 neutral angles, in the order of `all_leg_dofs`."""
+        return self._neutral.flatten()
+
+    def angles(self, phases: Array, magnitudes: Array) -> Array:
+        """`(N, 6, 7)` angles, for `(N, 6)` phases and sizes of step."""
+        return _evaluate(self._cubics, self._neutral, phases, magnitudes)
+
+    def get_joint_angles(self, leg: str, phase: ArrayLike, magnitude: float = 1.0) -> Array:
+        """One leg's angles: `(7,)` for one phase, or `(7, n)` for several."""
+        require_known("leg", [leg], self.legs)
+        given = numeric("phase", phase).astype(np.float64)
+        phases = np.repeat(given.reshape(-1, 1), 6, axis=1)
+        angles = self.angles(phases, np.full(phases.shape, float(magnitude)))[
+            :, self.legs.index(leg)
+        ]
+        return angles.T.reshape(7, *given.shape)
+
+    def get_adhesion_onoff(self, leg: str, phase: float) -> bool:
+        """Whether the leg is in stance."""
+        require_known("leg", [leg], self.legs)
+        start, end = self.swing_period[leg]
+        return not start < phase % math.tau < end
+
+
+def _periodic_cubics(samples: Array) -> Array:
+    """`(legs, knots, 4, dofs)`: each interval's polynomial in a share of the interval."""
+    eye = np.eye(samples.shape[1])
+    neighbours = np.roll(eye, 1, axis=0) + np.roll(eye, -1, axis=0)
+    curvature = np.linalg.solve(neighbours + 4 * eye, 6 * (neighbours - 2 * eye) @ samples)
+    rise, next_curvature = np.roll(samples, -1, axis=1) - samples, np.roll(curvature, -1, axis=1)
+    slope = rise - (2 * curvature + next_curvature) / 6
+    return np.stack(
+        [samples, slope, curvature / 2, (next_curvature - curvature) / 6], axis=2
+    ).copy()
+
+
+@kernel
+def _evaluate(cubics: Array, neutral: Array, phases: Array, magnitudes: Array) -> Array:
+    out = np.full((len(phases), 6, 7), np.nan)
+    knots = cubics.shape[1]
+    for i in range(len(phases)):
+        for leg in range(6):
+            if not math.isfinite(phases[i, leg]):
+                continue
+            at = phases[i, leg] / math.tau % 1 * knots
+            knot = min(int(at), knots - 1)
+            u = at - knot
+            for dof in range(7):
+                c = cubics[leg, knot, :, dof]
+                angle = c[0] + u * (c[1] + u * (c[2] + u * c[3]))
+                out[i, leg, dof] = neutral[leg, dof] + magnitudes[i, leg] * (
+                    angle - neutral[leg, dof]
+                )
+    return out

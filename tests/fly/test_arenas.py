@@ -1,0 +1,42 @@
+import gymnasium
+import mujoco
+import numpy as np
+import pytest
+
+from haltere.fly import Ball, BlocksTerrain, FlatTerrain, GappedTerrain, MixedTerrain
+
+
+def heights(arena, points):
+    model = arena.spec.compile()
+    data = mujoco.MjData(model)
+    mujoco.mj_forward(model, data)
+    down = np.array([0.0, 0, -1])
+    return [9 - mujoco.mj_ray(model, data, [x, y, 9], down, None, 1, -1, None) for x, y in points]
+
+
+@pytest.mark.parametrize(
+    ("arena", "expected"),
+    [
+        (FlatTerrain, {(3, 4): 0}),
+        (GappedTerrain, {(-9.5, 0): 1, (-8.85, 0): -1, (24.5, 19): 1, (0, 21): -1}),
+        (BlocksTerrain, {(-9.35, -19.35): 0.45, (-8.05, -19.35): 0.1, (-8.05, -18.05): 0.45}),
+        (MixedTerrain, {(-3.4, -19.4): 0, (-2, -19.4): -0.35, (0.5, 0): -1, (1, 0): 0, (22, 0): 0}),
+    ],
+)
+def test_the_ground_has_the_published_heights(arena, expected):
+    np.testing.assert_allclose(heights(arena(), expected), list(expected.values()), atol=1e-9)
+
+
+def test_a_tethered_fly_stays_put_and_rolls_its_ball_backwards():
+    env = gymnasium.make("haltere/FlyTurn-v0", arena=Ball())
+    start = env.reset(seed=0)[0]["fly"][0]
+    spins = []
+    for _ in range(50):
+        assert (env.step([1, 1])[0]["fly"][0] == start).all()
+        spins.append(env.batch.world.qvel[0, :3].copy())
+    assert -5.39 * np.mean(spins[20:], axis=0)[1] > 7  # mm/s at the ball's surface
+
+
+def test_an_arena_of_too_many_boxes_is_refused():
+    with pytest.raises(ValueError, match="at most 100,000 boxes"):
+        BlocksTerrain(block_size=0.001)
