@@ -2,8 +2,8 @@ import av
 import numpy as np
 import pytest
 
+from haltere._video import writing_video
 from haltere.cli import main
-from haltere.cli.video import writing_video
 
 
 def decoded(path):

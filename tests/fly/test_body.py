@@ -46,7 +46,7 @@ def test_standing_it_weighs_what_a_fly_weighs_whatever_its_adhesion(timestep, ad
 
 
 def test_the_thoraxs_state_is_mujocos_and_its_angles_are_roll_pitch_and_yaw():
-    env = joints_task(Fly(spawn_pos=(1, 2, 9), spawn_orientation=(0.1, -0.2, 2.5)))
+    env = joints_task(Fly("fly", spawn_pos=(1, 2, 9), spawn_orientation=(0.1, -0.2, 2.5)))
     np.testing.assert_allclose(env.reset()[0]["fly"][2], [0.1, -0.2, 2.5], atol=1e-6)
     env.batch.world.qvel[0, :6] = 1, 2, 3, 40, 50, 60
     observation = env.step(NEUTRAL)[0]
@@ -84,7 +84,7 @@ def test_the_observation_has_a_column_for_each_actuated_joint():
 
 
 def test_a_joint_added_to_the_spec_moves():
-    fly = Fly()
+    fly = Fly("fly")
     fly.spec.body("Rostrum").add_joint(name="proboscis", axis=(0, 1, 0), damping=1)
     env = joints_task(fly, arena=Tethered(), dt=0.01)
     env.reset()

@@ -56,7 +56,9 @@ class Paths(Panel):
         axes.plot(x[:, 0], y[:, 0], "C0o-", linewidth=2, markevery=[-1], label="environment 0")
         axes.set_aspect("equal", adjustable="datalim")
         unit = self.env.length_unit
-        axes.set(title=f"Paths of the first {x.shape[1]}", xlabel=f"x ({unit})", ylabel=f"y ({unit})")
+        axes.set(
+            title=f"Paths of the first {x.shape[1]}", xlabel=f"x ({unit})", ylabel=f"y ({unit})"
+        )
         axes.legend()
 
 

@@ -16,9 +16,9 @@ from rich.console import Console
 from rich.progress import track
 
 from haltere._checks import Array, number
+from haltere._files import replacing
 from haltere._timing import steps_to_cover
 from haltere.cli.figure import Recording
-from haltere.cli.files import replacing
 from haltere.cli.tables import Table, print_tables
 from haltere.cli.tasks import EnvArgument, find_task
 from haltere.cli.video import filming

@@ -1,44 +1,15 @@
-"""Videos that are written whole or not at all."""
+"""Filming a run."""
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from fractions import Fraction
 from itertools import count
 from pathlib import Path
 
-from haltere._checks import Array, number
-from haltere.cli.files import replacing
+from haltere._video import writing_video
 from haltere.physics.picture import Picture
 
 MAX_RATE = 30  # frames a second
-
-
-@contextmanager
-def writing_video(
-    path: Path, width: int, height: int, rate: float
-) -> Iterator[Callable[[Array], None]]:
-    """Yield a function that adds a `(height, width, 3)` uint8 frame to an MP4 file."""
-    import av  # slow to import, and most commands have no use for it
-
-    if width % 2 or height % 2:
-        raise ValueError(f"a video's width and height must be even, got {width}×{height}")
-    exact = Fraction(number("the frame rate", rate, 1e-3, 1e3)).limit_denominator(1000)
-    with replacing(path) as partial, av.open(str(partial), "w", format="mp4") as container:
-        stream = container.add_stream("libx264", exact, {"crf": "20", "preset": "veryfast"})
-        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
-        container.start_encoding()
-
-        def add(image: Array) -> None:
-            if image.shape != (height, width, 3) or image.dtype != "uint8":
-                raise ValueError(
-                    f"a frame must be uint8 of shape {height, width, 3}, "
-                    f"got {image.dtype} of shape {image.shape}"
-                )
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
-
-        yield add
-        container.mux(stream.encode())
 
 
 @contextmanager

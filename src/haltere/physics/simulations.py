@@ -264,7 +264,7 @@ class Simulations:
         """Add the simulations that diverged to `faults`, and restart all of those."""
         # MuJoCo checks a state only at the start of the next step, and then quietly restarts it.
         warnings = self._batch.warning
-        for i in _diverged(self.qpos, self.qvel, warnings, mujoco.mjMAXVAL).tolist():
+        for i in diverged(self.qpos, self.qvel, warnings, mujoco.mjMAXVAL).tolist():
             if ids is None or i in ids:
                 raised = [mujoco.mjtWarning(w).name for w in np.flatnonzero(warnings[i, :, 1])]
                 cause = "physics diverged: the state is not finite or is huge"
@@ -278,7 +278,7 @@ class Simulations:
 
 
 @kernel
-def _diverged(qpos: Array, qvel: Array, warnings: Array, largest: float) -> Array:
+def diverged(qpos: Array, qvel: Array, warnings: Array, largest: float) -> Array:
     bad = np.zeros(len(qpos), np.bool_)
     for i in range(len(qpos)):
         for c in range(qpos.shape[1]):

@@ -1,12 +1,16 @@
 """The base of all arenas, and flat ground."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import mujoco
 import numpy as np
 
 from haltere._checks import Array, number, vector
 from haltere.fly.remade import Remade
+
+if TYPE_CHECKING:
+    from haltere.fly.physics import Physics
 
 FRICTION = (1.0, 0.005, 0.0001)
 
@@ -26,11 +30,33 @@ class BaseArena(Remade):
         self.friction = vector("friction", friction, 3)
         self.spec = mujoco.MjSpec()
         self.spec.compiler.degree = False
+        # Only this integrator keeps servos and contacts this stiff stable at a millisecond.
+        self.spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
         for down in 1, -1:
             self.spec.worldbody.add_light(
                 type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, pos=(0, 0, 100 * down),
                 dir=(0, 0, -down), ambient=[0.2] * 3, diffuse=[0.7] * 3, castshadow=down > 0,
             )  # fmt: skip
+
+    @property
+    def root_element(self) -> mujoco.MjSpec:
+        """FlyGym's name for `spec`."""
+        return self.spec
+
+    @property
+    def odor_dimensions(self) -> int:
+        """Hook: how many rows `get_olfaction` returns."""
+        return 0
+
+    def get_olfaction(self, sensor_pos: Array) -> Array:
+        """Hook: `(odor_dimensions, sensors)` intensities at `(sensors, 3)` positions."""
+        return np.zeros((self.odor_dimensions, len(sensor_pos)))
+
+    def reset(self, physics: "Physics") -> None:
+        """Hook: a `Simulation` is starting again."""
+
+    def step(self, dt: float, physics: "Physics") -> None:
+        """Hook: a `Simulation` is about to advance by `dt` seconds."""
 
     def get_spawn_position(self, rel_pos: Array, rel_angle: Array) -> tuple[Array, Array]:
         """Hook: where a fly with this `spawn_pos` and `spawn_orientation` starts."""
@@ -44,6 +70,7 @@ class FlatTerrain(BaseArena):
         size: Half its length and width as drawn, mm. It is solid without end.
         friction: See `BaseArena`.
         ground_alpha: 0 hides it.
+        scale_bar_pos: Where to draw a black bar 1 mm long, along x.
     """
 
     def __init__(
@@ -51,6 +78,7 @@ class FlatTerrain(BaseArena):
         size: Sequence[float] = (100.0, 100.0),
         friction: Sequence[float] = FRICTION,
         ground_alpha: float = 1.0,
+        scale_bar_pos: Sequence[float] | None = None,
     ) -> None:
         super().__init__(friction)
         self.spec.add_texture(
@@ -64,3 +92,9 @@ class FlatTerrain(BaseArena):
         self.spec.worldbody.add_geom(
             name="ground", type=mujoco.mjtGeom.mjGEOM_PLANE, size=extent, material="grid"
         )
+        if scale_bar_pos is not None:
+            self.spec.worldbody.add_geom(
+                name="scale_bar", type=mujoco.mjtGeom.mjGEOM_BOX, size=(0.5, 0.05, 0.05),
+                pos=vector("scale_bar_pos", scale_bar_pos, 3), rgba=(0, 0, 0, 1), contype=0,
+                conaffinity=0,
+            )  # fmt: skip

@@ -33,6 +33,8 @@ all_tarsi_links = on_each_leg(_LEG_SEGMENTS[3:])
 default_leg_sensor_placements = on_each_leg(_LEG_SEGMENTS[2:])
 PASSIVE_TARSI = on_each_leg(_LEG_SEGMENTS[4:], "joint_")
 FEET = on_each_leg(("Tarsus5",))
+NECK = ("joint_Head_yaw", "joint_Head")
+"""The head's turns about x and y, which are its roll and pitch."""
 
 
 def get_collision_geometries(config: str = "all") -> list[str]:

@@ -1,32 +1,44 @@
 """`Fly`: the options of one fly, and its model."""
 
-from collections.abc import Mapping, Sequence
-from typing import Literal
+import itertools
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
 
-from haltere._checks import number, pair, positive, vector
+import mujoco
+from numpy.typing import ArrayLike
+
+from haltere._checks import Array, number, pair, positive, vector
 from haltere._names import require_known
 from haltere.fly.body import anatomy
-from haltere.fly.body.model import build_spec
+from haltere.fly.body.agent import Agent
+from haltere.fly.body.model import add_meshes, build_spec
 from haltere.fly.body.pose import KinematicPose, get_preprogrammed_pose
 from haltere.fly.remade import Remade
 
+_NUMBERS = itertools.count()
 
-class Fly(Remade):
+
+class Fly(Agent, Remade):
     """A body of capsules and ellipsoids with NeuroMechFly's frames, masses and inertias.
 
     The head and antennae are rigid, except for joints that are actuated or monitored.
 
     Args:
-        name: The prefix, before a "/", of its parts' names in a simulation.
+        name: The prefix, before a "/", of its parts' names in a simulation. By default "0", then
+            "1" for the next fly, and so on.
         actuated_joints: In the order of the action.
         monitored_joints: In the order of the observation; by default the actuated ones.
         contact_sensor_placements: The segments whose contact forces are observed.
+        xml_variant: Only "seqik".
         spawn_pos: Where the root starts, mm. The thorax is 1.3 mm above the root.
         spawn_orientation: Turns about the world's x, y and then z axis, rad.
         control: What an action is: a target "position" or "velocity", or a "torque".
         init_pose: "stretch", "tripod", "zero", or angles by joint.
         floor_collisions: The segments that touch the arena: a list, or the name of a set.
         self_collisions: Likewise, those that touch other legs and the trunk.
+        detect_flip: Add "flip", "flip_counter" and "contact_forces" to `info`.
         joint_stiffness, joint_damping: Of actuated joints. All springs rest at 0.
         non_actuated_joint_stiffness, non_actuated_joint_damping: Of the others.
         neck_stiffness: Of the neck's joints.
@@ -39,9 +51,16 @@ class Fly(Remade):
             values throw the fly off rough ground at a timestep of 1 ms.
         enable_adhesion: Give each foot an action, from 0 to 1, that presses it to what it touches.
         adhesion_force: The force for an action of 1, µN.
+        draw_adhesion: In films, an adhering foot is dark blue, or light blue if it touches nothing.
+        head_stabilization_model: "thorax" turns the head against the thorax's roll and pitch. Or a
+            function from the observed joint angles and contact forces to the head's roll and pitch.
+        neck_kp: The gain of the motors that do so; by default 500.
+        mesh_dir: A folder of NeuroMechFly's scanned meshes, to be seen in place of the primitives.
+            The physics is the same.
 
     Attributes:
-        spec: Its `MjSpec`, which may be edited until a simulation is made from it.
+        spec: Its `MjSpec`, which may be edited until a simulation is made from it. A joint that
+            is added with an actuator of the same name may be appended to `actuated_joints`.
     """
 
     n_legs = len(anatomy.LEGS)
@@ -53,12 +72,14 @@ class Fly(Remade):
         actuated_joints: Sequence[str] = tuple(anatomy.all_leg_dofs),
         monitored_joints: Sequence[str] | None = None,
         contact_sensor_placements: Sequence[str] = tuple(anatomy.all_tarsi_links),
+        xml_variant: Literal["seqik"] = "seqik",
         spawn_pos: Sequence[float] = (0.0, 0.0, 0.5),
         spawn_orientation: Sequence[float] = (0.0, 0.0, 0.0),
         control: Literal["position", "velocity", "torque"] = "position",
         init_pose: str | Mapping[str, float] = "stretch",
         floor_collisions: str | Sequence[str] = "legs",
         self_collisions: str | Sequence[str] = "legs",
+        detect_flip: bool = False,
         joint_stiffness: float = 0.05,
         joint_damping: float = 0.06,
         non_actuated_joint_stiffness: float = 1.0,
@@ -73,11 +94,17 @@ class Fly(Remade):
         contact_solimp: Sequence[float] = (0.9, 0.9, 0.001, 0.5, 2.0),
         enable_adhesion: bool = False,
         adhesion_force: float = 40.0,
+        draw_adhesion: bool = False,
+        head_stabilization_model: str | Callable[[Array, Array], ArrayLike] | None = None,
+        neck_kp: float | None = None,
+        mesh_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        self.name = "fly" if name is None else str(name)
+        self.name = str(next(_NUMBERS) if name is None else name)
+        require_known("xml_variant", [xml_variant], ["seqik"])
         self.actuated_joints = _names("joint", actuated_joints, anatomy.JOINTS)
-        monitored = actuated_joints if monitored_joints is None else monitored_joints
-        self.monitored_joints = _names("joint", monitored, anatomy.JOINTS)
+        self.monitored_joints = self.actuated_joints
+        if monitored_joints is not None:
+            self.monitored_joints = _names("joint", monitored_joints, anatomy.JOINTS)
         self.contact_sensor_placements = _segments(contact_sensor_placements)
         self.spawn_pos = vector("spawn_pos", spawn_pos, 3)
         self.spawn_orientation = vector("spawn_orientation", spawn_orientation, 3)
@@ -110,7 +137,41 @@ class Fly(Remade):
         self.contact_solimp = vector("contact_solimp", contact_solimp, 5)
         self.enable_adhesion = enable_adhesion
         self.adhesion_force = number("adhesion_force", adhesion_force, 0)
+        self.detect_flip, self.draw_adhesion = detect_flip, draw_adhesion
+        self.head_stabilization_model = head_stabilization_model
+        if head_stabilization_model is not None:
+            if not callable(head_stabilization_model):
+                require_known("head_stabilization_model", [head_stabilization_model], ["thorax"])
+            if taken := set(anatomy.NECK) & set(self.actuated_joints):
+                raise ValueError(f"head stabilisation drives {min(taken)!r}: do not actuate it")
+        self.neck_kp = 500.0 if neck_kp is None else positive("neck_kp", neck_kp)
         self.spec = build_spec(self)
+        if mesh_dir is not None:
+            add_meshes(self.spec, Path(mesh_dir).expanduser())
+
+    @property
+    def model(self) -> mujoco.MjSpec:
+        """FlyGym's name for `spec`."""
+        return self.spec
+
+    @property
+    def thorax(self) -> mujoco.MjsBody:
+        """For `physics.bind`, like the next two."""
+        return self.spec.body("Thorax")
+
+    @property
+    def actuators(self) -> list[mujoco.MjsActuator]:
+        """Each has its joint's name."""
+        return [self.spec.actuator(joint) for joint in self.actuated_joints]
+
+    @property
+    def adhesion_actuators(self) -> list[mujoco.MjsActuator]:
+        """One for each leg, if the fly has adhesion."""
+        return [self.spec.actuator(f"{f}_adhesion") for f in anatomy.FEET if self.enable_adhesion]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kept = "name", "actuated_joints", "monitored_joints"
+        return *super().__reduce__(), {key: getattr(self, key) for key in kept}
 
 
 def _names(kind: str, given: Sequence[str], known: Sequence[str]) -> list[str]:

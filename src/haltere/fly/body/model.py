@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import mujoco
@@ -20,14 +21,18 @@ _COLOURS = {
     "A[1-5]": (0.7, 0.53, 0.3, 1.0),
     "": (0.6, 0.41, 0.15, 1.0),
 }
-# Collision bits: the arena, then one for each leg and one for the rest of the body.
-_ARENA, _PARTS = 1, 0b11111110
+# Collision bits: one for the arena, then three for each fly. Those hold the number of a leg, or 6
+# for the trunk, in `contype` and its complement in `conaffinity`: so two parts meet if they differ.
+_ARENA, _PARTS, MAX_FLIES = 1, 0b1110, 10
+_HIDDEN = 3  # a geom group that neither eyes nor cameras see
 
 
 def build_spec(fly: "Fly") -> mujoco.MjSpec:
     spec = mujoco.MjSpec()
     spec.compiler.degree = False
-    bodies = {anatomy.ROOT: spec.worldbody.add_body(name=anatomy.ROOT)}
+    bodies = {anatomy.ROOT: spec.worldbody}
+    neck = [] if fly.head_stabilization_model is None else list(anatomy.NECK)
+    movable = fly.actuated_joints + fly.monitored_joints + neck
     for name, segment in anatomy.SEGMENTS.items():
         body = bodies[name] = bodies[segment["parent"]].add_body(
             name=name, pos=segment["pos"], quat=segment["quat"], explicitinertial=True,
@@ -36,10 +41,7 @@ def build_spec(fly: "Fly") -> mujoco.MjSpec:
         )  # fmt: skip
         _add_geom(fly, body, segment["shape"])
         for joint, axis in segment["hinges"].items():
-            if (
-                anatomy.leg_of(name) is not None
-                or joint in fly.actuated_joints + fly.monitored_joints
-            ):
+            if anatomy.leg_of(name) is not None or joint in movable:
                 stiffness, damping = _spring(fly, joint)
                 added = body.add_joint(name=joint, axis=axis)
                 added.stiffness[0], added.damping[0] = stiffness, damping
@@ -54,7 +56,35 @@ def build_spec(fly: "Fly") -> mujoco.MjSpec:
         )
         pad.set_to_adhesion(gain=fly.adhesion_force)
         pad.ctrlrange = 0, 1
+    for joint in neck:
+        motor = spec.add_actuator(name=joint, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        motor.set_to_position(kp=fly.neck_kp)
     return spec
+
+
+def own_collision_bits(spec: mujoco.MjSpec, number: int) -> None:
+    """Keep this fly's legs from meeting those of the flies with other numbers."""
+    for geom in spec.geoms:
+        if geom.name in anatomy.SEGMENTS:
+            geom.contype, geom.conaffinity = (
+                bits & ~_PARTS | (bits & _PARTS) << 3 * number
+                for bits in (geom.contype, geom.conaffinity)
+            )
+
+
+def add_meshes(spec: mujoco.MjSpec, folder: Path) -> None:
+    """Draw each segment that has a file there, such as "LFTibia.stl" in metres, as that mesh."""
+    files = {name: file for name in anatomy.SEGMENTS if (file := folder / f"{name}.stl").is_file()}
+    if not files:
+        raise ValueError(f"mesh_dir {str(folder)!r} has no file of a segment, such as Thorax.stl")
+    for name, file in files.items():
+        spec.add_mesh(name=name, file=str(file.resolve()), scale=[1000] * 3)
+        solid = spec.geom(name)
+        solid.group = _HIDDEN
+        spec.body(name).add_geom(
+            name=f"{name}_mesh", type=mujoco.mjtGeom.mjGEOM_MESH, meshname=name, rgba=solid.rgba,
+            contype=0, conaffinity=0,
+        )  # fmt: skip
 
 
 def _add_geom(fly: "Fly", body: mujoco.MjsBody, shape: dict[str, Any]) -> None:
@@ -68,7 +98,7 @@ def _add_geom(fly: "Fly", body: mujoco.MjsBody, shape: dict[str, Any]) -> None:
     geom.rgba = next(colour for part, colour in _COLOURS.items() if re.search(part, name))
     # Bits in place of pairs keep an arena of 800 blocks as quick to build as a plane.
     leg = anatomy.leg_of(name)
-    own = 2 << (len(anatomy.LEGS) if leg is None else leg)
+    own = 2 * (len(anatomy.LEGS) if leg is None else leg)
     touches_itself = name in fly.self_collisions
     geom.contype = _ARENA * (name in fly.floor_collisions) | own * touches_itself
     geom.conaffinity = (_PARTS ^ own) * touches_itself

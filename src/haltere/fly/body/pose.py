@@ -1,8 +1,12 @@
 """Start poses."""
 
 import json
+import math
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+
+import yaml
 
 from haltere._checks import number
 from haltere._names import require_known
@@ -15,6 +19,17 @@ class KinematicPose(Mapping[str, float]):
         self.joint_pos = {
             name: number(f"the angle of {name!r}", v) for name, v in joint_pos.items()
         }
+
+    @classmethod
+    def from_yaml(cls, path: str | os.PathLike[str]) -> "KinematicPose":
+        """From a FlyGym pose file, which has degrees by joint name under `joints:`."""
+        try:
+            content = yaml.safe_load(Path(path).read_bytes())
+        except yaml.YAMLError as error:
+            raise ValueError(f"{path} is not YAML: {' '.join(str(error).split())}") from None
+        if not isinstance(content, dict) or not isinstance(content.get("joints"), dict):
+            raise ValueError(f"{path} has no 'joints:' with an angle for each joint")
+        return cls({joint: math.radians(angle) for joint, angle in cls(content["joints"]).items()})
 
     def __getitem__(self, joint: str) -> float:
         return self.joint_pos[joint]

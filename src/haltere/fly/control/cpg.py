@@ -1,6 +1,7 @@
 """Coupled oscillators that time the legs."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,16 +54,20 @@ class CPGNetwork:
         seed: int = 0,
     ) -> None:
         self.timestep = positive("timestep", timestep)
-        count = self.num_cpgs = numeric("intrinsic_freqs", intrinsic_freqs).size
-        self.intrinsic_freqs = vector("intrinsic_freqs", intrinsic_freqs, count)
-        self.intrinsic_amps = vector("intrinsic_amps", intrinsic_amps, count)
-        self.coupling_weights = square("coupling_weights", coupling_weights, count)
-        self.phase_biases = square("phase_biases", phase_biases, count)
-        self.convergence_coefs = vector("convergence_coefs", convergence_coefs, count)
-        self.random_state = np.random.RandomState(
-            seed
-        )  # so that a seed means what it does in FlyGym
+        self.num_cpgs = numeric("intrinsic_freqs", intrinsic_freqs).size
+        self.intrinsic_freqs: Any = intrinsic_freqs
+        self.intrinsic_amps: Any = intrinsic_amps
+        self.coupling_weights: Any = coupling_weights
+        self.phase_biases: Any = phase_biases
+        self.convergence_coefs: Any = convergence_coefs
+        # This generator gives a seed the meaning that it has in FlyGym.
+        self.random_state = np.random.RandomState(seed)
         self.reset(init_phases, init_magnitudes)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if check := ARRAYS.get(name):
+            value = check(name, value, self.num_cpgs)
+        super().__setattr__(name, value)
 
     def reset(
         self, init_phases: ArrayLike | None = None, init_magnitudes: ArrayLike | None = None
@@ -74,22 +79,26 @@ class CPGNetwork:
         self.curr_magnitudes = vector("init_magnitudes", sizes, count)
 
     def step(self) -> None:
-        count = self.num_cpgs
-        names = "curr_phases", "curr_magnitudes", "intrinsic_freqs", "intrinsic_amps"
-        phases, sizes, *drive = (vector(name, getattr(self, name), count)[None] for name in names)
-        weights, biases = (
-            square(n, getattr(self, n), count) for n in ("coupling_weights", "phase_biases")
-        )
-        rates = vector("convergence_coefs", self.convergence_coefs, count)
-        oscillate(phases, sizes, drive[0], drive[1], weights, biases, rates, self.timestep)
-        self.curr_phases, self.curr_magnitudes = phases[0], sizes[0]
+        phases, sizes = self.curr_phases.copy(), self.curr_magnitudes.copy()
+        drive = self.intrinsic_freqs[None], self.intrinsic_amps[None]
+        coupling = self.coupling_weights, self.phase_biases, self.convergence_coefs
+        oscillate(phases[None], sizes[None], *drive, *coupling, self.timestep)
+        vars(self).update(curr_phases=phases, curr_magnitudes=sizes)
 
 
 def square(what: str, value: ArrayLike, count: int) -> Array:
-    matrix = numeric(what, value).astype(np.float64)
+    matrix = numeric(what, value).astype(np.float64, "C")
     if matrix.shape != (count, count) or not np.isfinite(matrix).all():
         raise ValueError(f"{what} must be finite and {count} × {count}, got shape {matrix.shape}")
     return matrix
+
+
+ARRAYS = {
+    **dict.fromkeys(("intrinsic_freqs", "intrinsic_amps", "convergence_coefs"), vector),
+    **dict.fromkeys(("curr_phases", "curr_magnitudes"), vector),
+    **dict.fromkeys(("coupling_weights", "phase_biases"), square),
+}
+"""A network's arrays, each with its check."""
 
 
 @kernel

@@ -1,51 +1,136 @@
 """The hybrid controller of Wang-Chen et al. (2024): oscillators, recorded steps, reflexes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from haltere._checks import Array, pair, positive
+from haltere._checks import Array, number, pair, vector
 from haltere._jit import kernel
+from haltere._names import require_known
 from haltere.env.blocks import ControllerBlock
 from haltere.fly.body import anatomy
-from haltere.fly.control.cpg import get_cpg_biases, oscillate, square
+from haltere.fly.control.cpg import CPGNetwork, get_cpg_biases, oscillate, square
 from haltere.fly.control.steps import PreprogrammedSteps
-from haltere.fly.senses.proprioception import Proprioception
+from haltere.fly.rig import Rig
 
-COUPLING, CONVERGENCE = 10.0, 20.0  # 1/s
-# How a front, middle and hind leg lifts, in rad for each unit of correction.
-LIFT = np.array([
-    [-0.03, 0, 0, -0.03, 0, 0.03, 0.03],
-    [-0.015, 0.001, 0.025, -0.02, 0, -0.02, 0],
-    [0, 0, 0, -0.02, 0, 0.01, -0.02],
-])  # fmt: skip
+COUPLING = 10.0  # 1/s
+LIFT = {  # in rad for each unit of correction
+    "F": (-0.03, 0, 0, -0.03, 0, 0.03, 0.03),
+    "M": (-0.015, 0.001, 0.025, -0.02, 0, -0.02, 0),
+    "H": (0, 0, 0, -0.02, 0, 0.01, -0.02),
+}
+RATES = {"retraction": (800.0, 700.0), "stumbling": (2200.0, 1800.0)}  # up and down, 1/s
 MIRROR = np.array([1, -1, -1, 1, -1, 1, 1])  # for the right legs
-MAX_CORRECTION = 80.0
 DEEPER = 0.05  # mm below the third lowest foot, at which the lowest is taken to be in a hole
-RETRACTION_RATES, STUMBLING_RATES = (800.0, 700.0), (2200.0, 1800.0)  # up and down, 1/s
-HOLD_ABOVE, HOLD_SECONDS = 20.0, 0.002  # a retraction that has grown so far goes on so long
-STUMBLING_FORCE = -1.0  # µN along the heading
-STUMBLING_SEGMENTS = ("Tibia", "Tarsus1", "Tarsus2")
 LATE_ADHESION = math.pi / 4  # of phase, after the swing
+_FLYGYM_STEP = 1e-4
 
 
-class HybridWalking(ControllerBlock):
+class Hybrid:
     """Turns a descending drive, left and right, into joint targets and adhesion.
 
     A side's steps are as large as its drive, and go backwards unless that is positive. A leg that
-    hangs in a hole, or knocks against something, is lifted in its swing. Make it in `config()`.
+    hangs in a hole, or knocks against something, is lifted in its swing.
 
     Args:
-        env: The environment.
-        body: The fly's senses.
-        frequency: Steps a second.
-        phase_biases: See `get_cpg_biases`; by default the tripod's.
+        preprogrammed_steps: The step of each leg.
+        intrinsic_freqs, phase_biases, coupling_weights, convergence_coefs: See `CPGNetwork`. By
+            default a tripod gait, with a weight of 10 wherever the bias is not 0.
+        intrinsic_amps: The size of each leg's step at a drive of 1.
         reflexes: Without them it is the oscillators alone, and feet adhere right after the swing.
+        stumble_segments: Where on a leg a knock counts.
+        stumbling_force_threshold: A knock is a force along the heading below this, µN.
+        correction_vectors: How an "F", "M" and "H" leg on the left lifts, for a correction of 1.
+        correction_rates: How fast "retraction" and "stumbling" rise and fall, 1/s.
         amplitude_range: The action space. Drives are not clipped to it.
+        max_increment: The largest correction, divided by 1e-4 as in FlyGym.
+        retraction_persistence_initiation_threshold: Likewise, a retraction that is large enough to
+            go on rising after the foot has left the hole.
+        retraction_persistence_duration: For how long, in steps of 0.1 ms, divided by 1e-4.
+    """
+
+    def __init__(
+        self,
+        *,
+        preprogrammed_steps: PreprogrammedSteps | None = None,
+        intrinsic_freqs: ArrayLike = (12.0,) * 6,
+        intrinsic_amps: ArrayLike = (1.0,) * 6,
+        phase_biases: ArrayLike | None = None,
+        coupling_weights: ArrayLike | None = None,
+        convergence_coefs: ArrayLike = (20.0,) * 6,
+        reflexes: bool = True,
+        stumble_segments: Sequence[str] = ("Tibia", "Tarsus1", "Tarsus2"),
+        stumbling_force_threshold: float = -1.0,
+        correction_vectors: Mapping[str, ArrayLike] = LIFT,
+        correction_rates: Mapping[str, Sequence[float]] = RATES,
+        amplitude_range: Sequence[float] = (-0.5, 1.5),
+        max_increment: float = 80 / _FLYGYM_STEP,
+        retraction_persistence_duration: float = 20 / _FLYGYM_STEP,
+        retraction_persistence_initiation_threshold: float = 20 / _FLYGYM_STEP,
+    ) -> None:
+        steps = PreprogrammedSteps() if preprogrammed_steps is None else preprogrammed_steps
+        self.preprogrammed_steps, self.reflexes = steps, bool(reflexes)
+        self.intrinsic_freqs = vector("intrinsic_freqs", intrinsic_freqs, 6)
+        self.intrinsic_amps = vector("intrinsic_amps", intrinsic_amps, 6)
+        biases = get_cpg_biases("tripod") if phase_biases is None else phase_biases
+        biases = square("phase_biases", biases, 6)
+        weights = COUPLING * (biases > 0) if coupling_weights is None else coupling_weights
+        rates = vector("convergence_coefs", convergence_coefs, 6)
+        self._coupling = square("coupling_weights", weights, 6), biases, rates
+        self.action_space = spaces.Box(*pair("amplitude_range", amplitude_range), (2,), np.float32)
+        self._swing_end = np.array([steps.swing_period[leg][1] for leg in anatomy.LEGS])
+        self._segments = anatomy.on_each_leg(tuple(stumble_segments))
+        require_known("segment", self._segments, anatomy.SEGMENTS)
+        lift = _rows("correction_vectors", LIFT, correction_vectors)
+        self._lift = np.concatenate([lift, lift * MIRROR])
+        self._rates = _rows("correction_rates", RATES, correction_rates)
+        hold = retraction_persistence_duration, retraction_persistence_initiation_threshold
+        self._limits = (
+            number("stumbling_force_threshold", stumbling_force_threshold),
+            number("max_increment", max_increment, 0) * _FLYGYM_STEP,
+            number("retraction_persistence_duration", hold[0], 0) * _FLYGYM_STEP**2,
+            number("retraction_persistence_initiation_threshold", hold[1], 0) * _FLYGYM_STEP,
+        )
+
+    def attach(self, rig: Rig) -> None:
+        """Resolve names for this fly."""
+        fly = rig.fly
+        if fly.control != "position" or not set(anatomy.all_leg_dofs) <= set(fly.actuated_joints):
+            raise ValueError("walking needs a fly with position control of all_leg_dofs")
+        self._columns = np.array([fly.actuated_joints.index(j) for j in anatomy.all_leg_dofs])
+        self._shins = rig.body.contacts_of(self._segments)
+
+    def network(self, timestep: float, seed: int) -> CPGNetwork:
+        """Its oscillators, for one fly."""
+        drive = self.intrinsic_freqs, self.intrinsic_amps
+        return CPGNetwork(timestep, *drive, *self._coupling, seed=seed)
+
+    def drive(self, action: Array) -> tuple[Array, Array]:
+        """`(N, 6)` frequencies and amplitudes for an `(N, 2)` action."""
+        return _spread(action, self.intrinsic_freqs, self.intrinsic_amps)
+
+    def command(
+        self, rig: Rig, phases: Array, magnitudes: Array, amounts: Array, dt: float, out: Array
+    ) -> Array:
+        """Advance the reflexes' `amounts`, and return the net corrections.
+
+        `out` gets a target for each actuated joint, and in its last six columns, adhesion.
+        """
+        body, angles = rig.body, self.preprogrammed_steps.angles(phases, magnitudes)
+        if self.reflexes:
+            senses = body.xipos, body.feet, body.xmat, body.thorax, body.forces(self._shins)
+            _react(*senses, self._rates, self._limits, dt, amounts)
+        delay, most = LATE_ADHESION * self.reflexes, self._limits[1]
+        layout = self._swing_end, self._lift, self._columns, rig.fly.enable_adhesion
+        return _command(angles, phases, amounts, most, delay, *layout, out)
+
+
+class HybridWalking(ControllerBlock):
+    """`Hybrid` as a block of a fly's task. Make it in `config()`.
 
     Attributes:
         phases, magnitudes, net_corrections: `(N, 6)`, live.
@@ -53,94 +138,94 @@ class HybridWalking(ControllerBlock):
 
     action_names = ["left", "right"]  # noqa: RUF012
 
-    def __init__(
-        self,
-        env: Any,
-        body: Proprioception,
-        *,
-        frequency: float = 12.0,
-        phase_biases: ArrayLike | None = None,
-        reflexes: bool = True,
-        amplitude_range: Sequence[float] = (-0.5, 1.5),
-    ) -> None:
+    def __init__(self, env: Any, rig: Rig, hybrid: Hybrid) -> None:
         super().__init__(env)
-        fly = body.fly
-        if fly.control != "position" or not set(anatomy.all_leg_dofs) <= set(fly.actuated_joints):
-            raise ValueError("walking needs a fly with position control of all_leg_dofs")
-        self._body, self.reflexes = body, reflexes
-        self.frequency = positive("frequency", frequency)
-        biases = get_cpg_biases("tripod") if phase_biases is None else phase_biases
-        self._biases = square("phase_biases", biases, 6)
-        self._weights, self._convergence = COUPLING * (self._biases > 0), np.full(6, CONVERGENCE)
-        self._range = pair("amplitude_range", amplitude_range)
-        self._steps = PreprogrammedSteps()
-        self._swing_end = np.array([self._steps.swing_period[leg][1] for leg in anatomy.LEGS])
-        self._lift = np.concatenate([LIFT, LIFT * MIRROR])
-        self._shins = body.sense_contacts(anatomy.on_each_leg(STUMBLING_SEGMENTS))
+        self._rig, self.hybrid = rig, hybrid
 
     def build(self) -> None:
-        self.single_action_space = spaces.Box(*self._range, (2,), np.float32)
+        self.hybrid.attach(self._rig)
+        self.single_action_space = self.hybrid.action_space
         self.phases, self.magnitudes, self.net_corrections = (
             self.buffer(name, 6) for name in ("phases", "magnitudes", "net_corrections")
         )
         self._amounts = self.buffer("amounts", (3, 6))
-        self._joints = self._body.controls(anatomy.all_leg_dofs)
-        self._pads = self._body.pad_controls
 
     def reset_state(self, envs_idx: Array) -> None:
         self.phases[envs_idx] = self.batch.random.uniform(0, math.tau, 6, envs_idx=envs_idx)
 
     def compute_command(self, action: Array, command: Array) -> None:
-        drive, body = action.repeat(3, axis=1), self._body
-        frequencies = np.where(drive > 0, self.frequency, -self.frequency)
-        coupling = self._weights, self._biases, self._convergence
-        oscillate(self.phases, self.magnitudes, frequencies, abs(drive), *coupling, self.period)
-        angles = self._steps.angles(self.phases, self.magnitudes)
-        if self.reflexes:
-            forces = self.batch.world.contact_force(self._shins)
-            senses = body.foot_positions(), forces, body.cardinal_vectors()
-            state = self.phases, self._swing_end, self._amounts, self.net_corrections
-            _correct(*senses, *state, self._lift, self.period, angles)
-        command[:, self._joints] = angles.reshape(len(angles), -1)
-        if len(self._pads):
-            phase = self.phases % math.tau
-            command[:, self._pads] = (phase == 0) | (
-                phase >= self._swing_end + LATE_ADHESION * self.reflexes
-            )
+        hybrid, state, dt = self.hybrid, (self.phases, self.magnitudes), self.period
+        oscillate(*state, *hybrid.drive(action), *hybrid._coupling, dt)
+        self.net_corrections[...] = hybrid.command(self._rig, *state, self._amounts, dt, command)
+
+
+def _rows(what: str, defaults: Mapping[str, Any], given: Mapping[str, Any]) -> Array:
+    require_known(f"key of {what}", given, defaults)
+    rows = [vector(f"{what}[{k!r}]", given.get(k, row), len(row)) for k, row in defaults.items()]
+    return np.array(rows)
 
 
 @kernel
-def _correct(
-    feet: Array, forces: Array, axes: Array, phases: Array, swing_end: Array, amounts: Array,
-    net: Array, lift: Array, dt: float, angles: Array,
-) -> None:  # fmt: skip
-    """Advance both reflexes, and add their lift to `angles`."""
-    per_leg = forces.shape[1] // 6
-    for i in range(len(feet)):
-        retraction, stumbling, held = amounts[i, 0], amounts[i, 1], amounts[i, 2]
-        lowest = np.argsort(feet[i, :, 2])
-        in_hole = lowest[0] if feet[i, lowest[2], 2] - feet[i, lowest[0], 2] > DEEPER else -1
+def _spread(action: Array, frequencies: Array, amplitudes: Array) -> tuple[Array, Array]:
+    signed, scaled = np.empty((len(action), 6)), np.empty((len(action), 6))
+    for i in range(len(action)):
         for leg in range(6):
-            if leg == in_hole and retraction[leg] > HOLD_ABOVE:
-                held[leg] = HOLD_SECONDS
+            drive = action[i, leg // 3]
+            signed[i, leg] = frequencies[leg] if drive > 0 else -frequencies[leg]
+            scaled[i, leg] = amplitudes[leg] * abs(drive)
+    return signed, scaled
+
+
+@kernel
+def _react(
+    xipos: Array, feet: Array, xmat: Array, thorax: int, forces: Array, rates: Array,
+    limits: tuple[float, float, float, float], dt: float, amounts: Array,
+) -> None:  # fmt: skip
+    """Advance each leg's retraction, its stumbling, and the seconds for which the first is held."""
+    knock, _, hold_seconds, hold_above = limits
+    per_leg, heights = forces.shape[1] // 6, np.empty(6)
+    for i in range(len(xipos)):
+        retraction, stumbling, held = amounts[i, 0], amounts[i, 1], amounts[i, 2]
+        for leg in range(6):
+            heights[leg] = xipos[i, feet[leg], 2]
+        lowest, near = heights.argmin(), 0
+        for leg in range(6):
+            near += heights[leg] - heights[lowest] <= DEEPER
+        in_hole = lowest if near < 3 else -1
+        for leg in range(6):
+            if leg == in_hole and retraction[leg] > hold_above:
+                held[leg] = hold_seconds
             rising = leg == in_hole or held[leg] > dt / 2
             held[leg] = max(held[leg] - dt, 0.0)
-            rate = RETRACTION_RATES[0] if rising else -RETRACTION_RATES[1]
+            rate = rates[0, 0] if rising else -rates[0, 1]
             retraction[leg] = max(retraction[leg] + rate * dt, 0.0)
 
             knocked = False
             for k in range(leg * per_leg, (leg + 1) * per_leg):
                 along = 0.0
                 for c in range(3):
-                    along += forces[i, k, c] * axes[i, 0, c]
-                knocked |= along < STUMBLING_FORCE
-            rate = STUMBLING_RATES[0] if knocked else -STUMBLING_RATES[1]
+                    along += forces[i, k, c] * xmat[i, thorax, 3 * c]
+                knocked |= along < knock
+            rate = rates[1, 0] if knocked else -rates[1, 1]
             stumbling[leg] = 0.0 if retraction[leg] > 0 else max(stumbling[leg] + rate * dt, 0.0)
 
-            amount = min(retraction[leg] + stumbling[leg], MAX_CORRECTION)
-            net[i, leg] = amount * _gain(phases[i, leg] % math.tau, swing_end[leg])
+
+@kernel
+def _command(
+    angles: Array, phases: Array, amounts: Array, most: float, delay: float, swing_end: Array,
+    lift: Array, columns: Array, adheres: bool, out: Array,
+) -> Array:  # fmt: skip
+    net = np.empty((len(out), 6))
+    for i in range(len(out)):
+        for leg in range(6):
+            phase = phases[i, leg] % math.tau
+            amount = min(amounts[i, 0, leg] + amounts[i, 1, leg], most)
+            net[i, leg] = amount * _gain(phase, swing_end[leg])
             for dof in range(7):
-                angles[i, leg, dof] += net[i, leg] * lift[leg, dof]
+                out[i, columns[7 * leg + dof]] = angles[i, leg, dof] + net[i, leg] * lift[leg, dof]
+            if adheres:
+                out[i, leg - 6] = phase == 0 or phase >= swing_end[leg] + delay
+    return net
 
 
 @kernel

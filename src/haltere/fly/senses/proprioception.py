@@ -1,18 +1,21 @@
 """What a fly feels of its own body."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import mujoco
 import numpy as np
 
 from haltere._checks import Array
 from haltere._jit import kernel
-from haltere.env.simulated import SimulatedHost
 from haltere.fly.body import anatomy
-from haltere.fly.body.fly import Fly
-from haltere.observation.host import Manager
 from haltere.observation.term import described
+from haltere.physics.rays import Source
+from haltere.physics.scene import Scene, contact_sensor_name
+
+if TYPE_CHECKING:
+    from haltere.fly.body.fly import Fly
 
 _XYZ = "x", "y", "z"
 _PAD_CONTACTS = 8  # the most contacts of one foot whose normals are read
@@ -21,111 +24,127 @@ _FOUND_AND_NORMAL = 1 << int(mujoco.mjtConDataField.mjCONDATA_FOUND) | 1 << int(
 )
 
 
-class Proprioception(Manager):
-    """The readings of one fly, in world axes and new arrays. Make it in `config()`."""
+def sensed_segments(fly: "Fly") -> list[str]:
+    """Reflexes need the tibiae and tarsi, whether or not they are observed."""
+    return list(
+        dict.fromkeys([*fly.contact_sensor_placements, *anatomy.default_leg_sensor_placements])
+    )
 
-    def __init__(self, env: SimulatedHost, fly: Fly) -> None:
-        self.env, self.fly = env, fly
-        self._joints = self._named(fly.monitored_joints)
-        self._touching = self.sense_contacts(fly.contact_sensor_placements)
-        self._feet, [self._thorax] = self._named(anatomy.FEET), self._named(["Thorax"])
-        self._pads = self._named(f"{foot}_adhesion" for foot in anatomy.FEET if fly.enable_adhesion)
-        self._normals = tuple(f"{pad}_normals" for pad in self._pads)
-        for name, foot in zip(self._normals, self._feet, strict=False):
-            env.scene.spec.add_sensor(
-                name=name, type=mujoco.mjtSensor.mjSENS_CONTACT, reftype=mujoco.mjtObj.mjOBJ_BODY,
-                refname=foot, intprm=(_FOUND_AND_NORMAL, 0, _PAD_CONTACTS),
-            )  # fmt: skip
-        placements = fly.contact_sensor_placements
-        self._pad_rows = np.array(
-            [placements.index(f) if f in placements else -1 for f in anatomy.FEET]
+
+def add_sensors(scene: Scene, fly: "Fly") -> None:
+    scene.sense_contacts([f"{fly.name}/{segment}" for segment in sensed_segments(fly)])
+    for foot in anatomy.FEET if fly.enable_adhesion else ():
+        scene.spec.add_sensor(
+            name=f"{fly.name}/{foot}_normals", type=mujoco.mjtSensor.mjSENS_CONTACT,
+            reftype=mujoco.mjtObj.mjOBJ_BODY, refname=f"{fly.name}/{foot}",
+            intprm=(_FOUND_AND_NORMAL, 0, _PAD_CONTACTS),
+        )  # fmt: skip
+
+
+class Proprioception:
+    """The readings of one fly in each simulation: new float32 arrays, in world axes.
+
+    Attributes:
+        thorax, feet: Body ids.
+        xipos, xmat, sensordata: The simulations' live arrays.
+    """
+
+    def __init__(self, fly: "Fly") -> None:
+        self.fly = fly
+
+    def attach(self, source: Source) -> None:
+        fly, model, live = self.fly, source.model, source.current
+        self._model = model
+        self.xipos, self.xmat, self.sensordata = live("xipos"), live("xmat"), live("sensordata")
+        self.thorax, self.feet = (
+            int(self.ids("body", ["Thorax"])[0]),
+            self.ids("body", anatomy.FEET),
         )
-        env.add_manager(self)
+        joints = self.ids("joint", fly.monitored_joints)
+        columns = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
+        self._joints = live("qpos"), live("qvel"), live("qfrc_actuator"), *columns
+        centre = live("subtree_com"), int(model.body_rootid[self.thorax])
+        self._motion = self.xipos, self.xmat, live("cvel"), self.thorax, *centre
+        self._pull = live("actuator_force")
+        self._observed = self.contacts_of(fly.contact_sensor_placements)
 
-    def sense_contacts(self, segments: Sequence[str]) -> tuple[str, ...]:
-        """Measure the contact forces on these segments, and return their bodies' names."""
-        if names := self._named(segments):
-            self.env.scene.sense_contacts(names)
-        return names
+    def ids(self, kind: str, parts: Iterable[str]) -> Array:
+        """Of this fly's bodies, joints or other parts."""
+        find = getattr(self._model, kind)
+        return np.array([find(f"{self.fly.name}/{part}").id for part in parts], np.intp)
 
-    def controls(self, actuators: Sequence[str]) -> Array:
-        """The columns of `ctrl` that drive these joints."""
-        return self._controls(self._named(actuators))
+    def contacts_of(self, segments: Iterable[str]) -> Array:
+        """What `forces` takes: for each segment, where its force, adhesion and normals are."""
+        model, name, rows = self._model, self.fly.name, []
+        for segment in segments:
+            if segment not in sensed_segments(self.fly):
+                raise ValueError(f"{segment!r} must be among the fly's contact_sensor_placements")
+            pull = normals = -1
+            if self.fly.enable_adhesion and segment in anatomy.FEET:
+                pull = model.actuator_outadr[model.actuator(f"{name}/{segment}_adhesion").id]
+                normals = model.sensor(f"{name}/{segment}_normals").adr[0]
+            force = model.sensor(contact_sensor_name(f"{name}/{segment}", None)).adr[0]
+            rows.append((force, pull, normals))
+        return np.array(rows, np.intp).reshape(-1, 3)
 
-    @property
-    def pad_controls(self) -> Array:
-        """The columns of `ctrl` for adhesion; none if the fly has none."""
-        return self._controls(self._pads)
+    def forces(self, contacts: Array) -> Array:
+        """`(N, segments, 3)`, like `contact_forces`."""
+        return _forces(self.sensordata, self._pull, contacts)
 
     @described(unit="rad, rad/s, µN mm")
     def joints(self) -> Array:
         """Angle, velocity and motor torque of each monitored joint."""
-        world, names = self.env.world, self._joints
-        return np.stack(
-            [world.joint_pos(names), world.joint_vel(names), world.joint_force(names)], 1
-        )
+        return _joints(*self._joints)
 
     @described(unit="mm, mm/s, rad, rad/s")
     def state(self) -> Array:
         """The thorax's position, velocity, roll-pitch-yaw and angular velocity."""
-        world = self.env.world
-        body = world.id("body", self._thorax)
-        root = world.model.body_rootid[body]
-        parts = world.xipos[:, body], world.xmat[:, body], world.cvel[:, body]
-        return _state(*parts, world.subtree_com[:, root])
+        return _state(*self._motion)
 
     @described(unit="µN")
     def contact_forces(self) -> Array:
         """Net contact force on each sensed segment, without the reaction to its own adhesion."""
-        world = self.env.world
-        forces = world.contact_force(self._touching)
-        if self._pads:
-            pull = world.actuator_force.take(world.ids("actuator", self._pads), axis=1)
-            normals = world.sensor(self._normals).reshape(len(pull), 6, _PAD_CONTACTS, 4)
-            _subtract_adhesion(forces, self._pad_rows, pull, normals)
-        return forces
+        return _forces(self.sensordata, self._pull, self._observed)
 
     @described(unit="mm", labels=[f"{leg}.{axis}" for leg in anatomy.LEGS for axis in _XYZ])
     def foot_positions(self) -> Array:
         """The centre of each leg's last tarsal segment."""
-        return self.env.world.xipos.take(self.env.world.ids("body", self._feet), axis=1)
+        return self.xipos.take(self.feet, axis=1).astype(np.float32)
 
     @described(labels=[f"{way}.{axis}" for way in ("forward", "left", "up") for axis in _XYZ])
     def cardinal_vectors(self) -> Array:
         """The thorax's forward, left and up directions."""
-        matrices = self.env.world.xmat[:, self.env.world.id("body", self._thorax)]
-        return matrices.reshape(-1, 3, 3).swapaxes(1, 2).copy()
+        return self.xmat[:, self.thorax].reshape(-1, 3, 3).mT.astype(np.float32, "C")
 
     @described(labels=_XYZ)
     def forward(self) -> Array:
         """The thorax's forward direction."""
-        return self.cardinal_vectors()[:, 0]
-
-    def _named(self, parts: Iterable[str]) -> tuple[str, ...]:
-        return tuple(f"{self.fly.name}/{part}" for part in parts)
-
-    def _controls(self, actuators: tuple[str, ...]) -> Array:
-        world = self.env.world
-        ids: Array | list[int] = world.ids("actuator", actuators) if actuators else []
-        return world.model.actuator_ctrladr[ids].astype(np.intp)
+        return self.xmat[:, self.thorax, ::3].astype(np.float32)
 
 
 @kernel
-def _state(centre: Array, matrix: Array, spatial: Array, origin: Array) -> Array:
-    out = np.empty((len(centre), 4, 3))
-    for i in range(len(centre)):
+def _joints(qpos: Array, qvel: Array, torque: Array, angles: Array, dofs: Array) -> Array:
+    out = np.empty((len(qpos), 3, len(dofs)), np.float32)
+    for i in range(len(qpos)):
+        for j in range(len(dofs)):
+            out[i, 0, j] = qpos[i, angles[j]]
+            out[i, 1, j] = qvel[i, dofs[j]]
+            out[i, 2, j] = torque[i, dofs[j]]
+    return out
+
+
+@kernel
+def _state(xipos: Array, xmat: Array, cvel: Array, body: int, centres: Array, root: int) -> Array:
+    out = np.empty((len(xipos), 4, 3), np.float32)
+    for i in range(len(xipos)):
+        at, spatial, origin, m = xipos[i, body], cvel[i, body], centres[i, root], xmat[i, body]
         for c in range(3):
             a, b = (c + 1) % 3, (c + 2) % 3
             # MuJoCo gives the velocity of the point at the whole fly's centre of mass.
-            swing = spatial[i, a] * (centre[i, b] - origin[i, b]) - spatial[i, b] * (
-                centre[i, a] - origin[i, a]
-            )
-            out[i, 0, c], out[i, 1, c], out[i, 3, c] = (
-                centre[i, c],
-                spatial[i, 3 + c] + swing,
-                spatial[i, c],
-            )
-        m = matrix[i]
+            swing = spatial[a] * (at[b] - origin[b]) - spatial[b] * (at[a] - origin[a])
+            out[i, 0, c] = at[c]
+            out[i, 1, c] = spatial[3 + c] + swing
+            out[i, 3, c] = spatial[c]
         out[i, 2, 0] = math.atan2(m[7], m[8])
         out[i, 2, 1] = math.atan2(-m[6], math.hypot(m[0], m[3]))
         out[i, 2, 2] = math.atan2(m[3], m[0])
@@ -133,11 +152,16 @@ def _state(centre: Array, matrix: Array, spatial: Array, origin: Array) -> Array
 
 
 @kernel
-def _subtract_adhesion(forces: Array, rows: Array, pull: Array, normals: Array) -> None:
+def _forces(sensors: Array, pulls: Array, contacts: Array) -> Array:
     """MuJoCo shares a foot's adhesion equally among its contacts, along their normals."""
-    for i in range(len(forces)):
-        for leg in range(6):
-            count = min(int(normals[i, leg, 0, 0]), normals.shape[2])
-            for k in range(count if rows[leg] >= 0 else 0):
-                for c in range(3):
-                    forces[i, rows[leg], c] -= pull[i, leg] / count * normals[i, leg, k, 1 + c]
+    out = np.empty((len(sensors), len(contacts), 3), np.float32)
+    for i in range(len(sensors)):
+        for row in range(len(contacts)):
+            first, pull, normals = contacts[row]
+            count = 0 if pull < 0 else min(int(sensors[i, normals]), _PAD_CONTACTS)
+            for c in range(3):
+                force = sensors[i, first + c]
+                for k in range(count):
+                    force -= pulls[i, pull] / count * sensors[i, normals + 4 * k + 1 + c]
+                out[i, row, c] = force
+    return out

@@ -1,25 +1,24 @@
 """One fly in an arena, as a batched task."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import mujoco
 import numpy as np
 from gymnasium import spaces
 
-from haltere._checks import Array, vector
-from haltere.env.actions import ctrl_limits
+from haltere._checks import Array
 from haltere.env.contacts import ContactManager
 from haltere.env.entity import Entity
+from haltere.env.info import Info, masked
 from haltere.env.managed import ManagedEnvironment
 from haltere.fly.arenas.base import BaseArena, FlatTerrain
+from haltere.fly.assembly import GRAVITY, assemble
 from haltere.fly.body import anatomy
+from haltere.fly.body.agent import HOOKS
 from haltere.fly.body.fly import Fly
-from haltere.fly.senses.proprioception import Proprioception
-from haltere.observation.manager import ObservationManager
+from haltere.fly.rig import Rig
+from haltere.observation.manager import Observation, ObservationManager
 
-GRAVITY = (0.0, 0.0, -9810.0)
 _CONTACT = 0.1  # µN, a hundredth of the weight
 
 
@@ -27,13 +26,14 @@ class FlyTask(ManagedEnvironment):
     """The action is the fly's controls. The reward is 0, and only the time limit ends an episode.
 
     Args:
-        fly: By default one with adhesion.
+        fly: By default one with adhesion, named "fly".
         arena: By default flat ground.
+        timestep: Of physics, in seconds.
         gravity: In mm/s². Tilting it makes a slope, a wall or a ceiling.
         kwargs: See `BatchEnv`.
 
     Attributes:
-        body: The fly's senses.
+        rig: The fly's senses and motors.
     """
 
     length_unit = "mm"
@@ -44,71 +44,57 @@ class FlyTask(ManagedEnvironment):
         *,
         fly: Fly | None = None,
         arena: BaseArena | None = None,
+        timestep: float = 1e-4,
         gravity: Sequence[float] = GRAVITY,
         **kwargs: Any,
     ) -> None:
-        self.fly = Fly(enable_adhesion=True) if fly is None else fly
+        self.fly = Fly("fly", enable_adhesion=True) if fly is None else fly
         self.arena = FlatTerrain() if arena is None else arena
-        for name, value, kind in ("fly", self.fly, Fly), ("arena", self.arena, BaseArena):
-            if not isinstance(value, kind):
-                raise ValueError(f"{name} must be a {kind.__name__}, got {value!r:.80}")
-        super().__init__(assemble(self.fly, self.arena, vector("gravity", gravity, 3)), **kwargs)
+        scene, _ = assemble([self.fly], self.arena, timestep, gravity)
+        _refuse_hooks(self.fly, Fly, HOOKS)
+        _refuse_hooks(self.arena, BaseArena, ("reset", "step"))
+        super().__init__(scene.spec, **kwargs)
 
     def config(self) -> None:
-        fly, body = self.fly, Proprioception(self, self.fly)
-        self.body, self.thorax = body, Entity(self, f"{fly.name}/Thorax")
+        fly = self.fly
+        self.rig, self.thorax = Rig(fly, self.arena), Entity(self, f"{fly.name}/Thorax")
         if feet := [f"{fly.name}/{foot}" for foot in anatomy.FEET if foot in fly.floor_collisions]:
             self.feet = ContactManager(self, feet, threshold=_CONTACT)
-        readings = {
-            "joints": fly.monitored_joints and body.joints,
-            "fly": body.state,
-            "contact_forces": fly.contact_sensor_placements and body.contact_forces,
-            "end_effectors": body.foot_positions,
-            "fly_orientation": body.forward,
-            "cardinal_vectors": body.cardinal_vectors,
-        }
-        cfg = {name: {"fn": _single(read)} for name, read in readings.items() if callable(read)}
-        ObservationManager(self, cfg, concatenate=False)
+        ObservationManager(self, self._observed(), concatenate=False)
+
+    def apply_actions(self, actions: Array) -> None:
+        if self.offset:
+            self.rig.after_physics(self.timing.control)
+        self.rig.ctrl[:, self._controls] = actions
+        self.rig.before_physics()
+
+    def compute_terminations(self) -> tuple[Array, Array]:
+        self.rig.after_physics(self.timing.control)
+        return super().compute_terminations()
+
+    def _observed(self) -> dict[str, Any]:
+        """The observation's terms."""
+        return {name: {"fn": read} for name, read in self.rig.readings.items()}
 
     def _build_sources(self) -> None:
-        world, fly = self.world, self.fly
-        present = world.names("joint")
-        for joint, angle in fly.init_pose.items():
-            if (name := f"{fly.name}/{joint}") in present:
-                world.start_qpos[world.qpos_ids(name)] = angle
-        if fly.control == "position" and fly.actuated_joints:
-            held = [fly.init_pose.get(joint, 0) for joint in fly.actuated_joints]
-            world.start_ctrl[self.body.controls(fly.actuated_joints)] = held
+        self.rig.attach(self.world, self.buffer)
+        self.rig.pose(self.world.start_qpos, self.world.start_ctrl)
+        self._controls = np.concatenate([self.rig.motors, self.rig.pads])
         super()._build_sources()
 
     def _action_space(self) -> spaces.Space[Any]:
-        limits = np.nan_to_num(ctrl_limits(self.world.model), posinf=np.pi, neginf=-np.pi)
-        return spaces.Box(*limits.T.astype(np.float32))
+        counts = len(self.rig.motors), len(self.rig.pads)
+        low, high = np.repeat([(-np.pi, 0), (np.pi, 1)], counts, axis=1).astype(np.float32)
+        return spaces.Box(low, high)
+
+    def _info(self, observations: dict[str, Observation]) -> Info:
+        return super()._info(observations) | masked(self.rig.info(), self._everyone)
 
 
-def assemble(fly: Fly, arena: BaseArena, gravity: Array) -> mujoco.MjSpec:
-    """A new spec of the arena with the fly in it."""
-    spec, body = arena.spec.copy(), fly.spec.copy()
-    # Only this integrator keeps servos and contacts this stiff stable at a millisecond.
-    for option in spec.option, body.option:
-        option.integrator, option.gravity = mujoco.mjtIntegrator.mjINT_DISCRETE, gravity
-    for geom in body.geoms:
-        geom.friction = (geom.friction + arena.friction) / 2
-    pos, angles = arena.get_spawn_position(fly.spawn_pos.copy(), fly.spawn_orientation.copy())
-    quat = np.zeros(4)
-    mujoco.mju_euler2Quat(quat, vector("the spawn orientation", angles, 3), "XYZ")
-    frame = spec.worldbody.add_frame(pos=vector("the spawn position", pos, 3), quat=quat)
-    root = frame.attach_body(body.body(anatomy.ROOT), f"{fly.name}/", "")
-    if not arena.tethers:
-        root.add_freejoint(name=f"{fly.name}/root")
-    return spec
-
-
-def _single(read: Callable[[], Array]) -> Callable[[], Array]:
-    """The same term in float32."""
-
-    @functools.wraps(read)
-    def rounded() -> Array:
-        return read().astype(np.float32)
-
-    return rounded
+def _refuse_hooks(thing: object, base: type, hooks: Sequence[str]) -> None:
+    for hook in hooks:
+        if getattr(type(thing), hook) is not getattr(base, hook):
+            raise ValueError(
+                f"{type(thing).__name__} overrides {hook}(), which only a Simulation calls: "
+                "use one, or subclass the batched task"
+            )

@@ -18,7 +18,7 @@ class FlyJoints(FlyTask):
     """Drive a fruit fly's 42 leg joints and six adhesive feet, at 0.1 ms."""
 
     def __init__(self, **kwargs: Any) -> None:
-        defaults: dict[str, Any] = {"timestep": 1e-4, "max_episode_length_sec": 2}
+        defaults: dict[str, Any] = {"max_episode_length_sec": 2}
         super().__init__(**defaults | kwargs)
         self._steps = PreprogrammedSteps()
 
@@ -27,12 +27,14 @@ class FlyJoints(FlyTask):
         seconds = (self.episode_length * self.dt)[:, None]
         phases = (math.tau * FREQUENCY * seconds + get_cpg_biases("tripod")[0]) % math.tau
         angles = self._steps.angles(phases, np.repeat(1 - np.exp(-seconds / RAMP), 6, axis=1))
-        actions = np.tile(self.world.start_ctrl, (self.num_envs, 1))
+        actions = np.tile(self.world.start_ctrl[self._controls], (self.num_envs, 1))
         driven = [joint in self.fly.actuated_joints for joint in anatomy.all_leg_dofs]
         if self.fly.control == "position":
-            columns = self.body.controls(np.compress(driven, anatomy.all_leg_dofs).tolist())
+            columns = list(
+                map(self.fly.actuated_joints.index, np.compress(driven, anatomy.all_leg_dofs))
+            )
             actions[:, columns] = angles.reshape(self.num_envs, -1)[:, driven]
         if self.fly.enable_adhesion:
             swing_ends = [self._steps.swing_period[leg][1] for leg in anatomy.LEGS]
-            actions[:, self.body.pad_controls] = phases >= swing_ends
+            actions[:, -6:] = phases >= swing_ends
         return actions

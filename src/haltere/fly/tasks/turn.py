@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from haltere._checks import Array
+from haltere.env.info import Info, masked
 from haltere.fly.control.cpg import get_cpg_biases
-from haltere.fly.control.hybrid import HybridWalking
+from haltere.fly.control.hybrid import Hybrid, HybridWalking
 from haltere.fly.tasks.base import FlyTask
+from haltere.observation.manager import Observation
 
 
 class FlyTurn(FlyTask):
@@ -26,11 +28,19 @@ class FlyTurn(FlyTask):
             "max_episode_length_sec": 5,
         } | kwargs
         super().__init__(**{"control_dt": options["timestep"]} | options)
-        self._walking: dict[str, Any] = {"phase_biases": get_cpg_biases(gait), "reflexes": reflexes}
+        self._hybrid = Hybrid(phase_biases=get_cpg_biases(gait), reflexes=reflexes)
 
     def config(self) -> None:
         super().config()
-        self.controller = HybridWalking(self, self.body, **self._walking)
+        self.controller = HybridWalking(self, self.rig, self._hybrid)
+
+    def _info(self, observations: dict[str, Observation]) -> Info:
+        walking, count = self.controller, len(self.rig.motors)
+        commands = {"joints": walking.command[:, :count].copy()}
+        if self.fly.enable_adhesion:
+            commands["adhesion"] = walking.command[:, count:].copy()
+        commands["net_corrections"] = walking.net_corrections.copy()
+        return super()._info(observations) | masked(commands, self._everyone)
 
     def scripted_policy(self, observations: Any) -> Array:
         """Walk, and veer right and left by turns."""

@@ -1,0 +1,146 @@
+"""A fly's side of a `Simulation`: its spaces, and the hooks that a subclass overrides."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+
+from haltere._checks import Array, numeric, vector
+from haltere._jit import kernel
+from haltere._names import require_known
+from haltere.env.info import Info
+from haltere.fly.body import anatomy
+
+if TYPE_CHECKING:
+    from haltere.fly.physics import Physics
+    from haltere.fly.simulation import Simulation
+
+Observation = dict[str, Any]
+HOOKS = (
+    "post_init", "reset", "pre_step", "post_step", "get_observation", "get_reward",
+    "is_terminated", "is_truncated", "get_info",
+)  # fmt: skip
+_HOLDING, _REACHING = (0.0, 0.0, 0.8, 1.0), (0.0, 0.8, 0.8, 1.0)
+
+
+class Agent:
+    """The base of `Fly`. What changes as it runs is kept in the simulation.
+
+    Attributes:
+        action_space, observation_space: Its part of the simulation's. The second is set by
+            `post_init`, since smell depends on the arena.
+    """
+
+    name: str
+    actuated_joints: list[str]
+    enable_adhesion: bool
+    draw_adhesion: bool
+    _action_space: spaces.Space[Any] | None = None
+
+    @property
+    def action_space(self) -> spaces.Space[Any]:
+        """Control signals are not clipped to it."""
+        if self._action_space is not None:
+            return self._action_space
+        parts = {"joints": spaces.Box(-math.pi, math.pi, (len(self.actuated_joints),))}
+        if self.enable_adhesion:
+            parts["adhesion"] = spaces.Box(0, 1, (len(anatomy.LEGS),))
+        return spaces.Dict(list(parts.items()))
+
+    @action_space.setter
+    def action_space(self, space: spaces.Space[Any]) -> None:
+        self._action_space = space
+
+    def post_init(self, sim: "Simulation") -> None:
+        """Hook: the simulation has its physics."""
+        shapes = {key: read().shape[1:] for key, read in sim._rigs[self.name].readings.items()}
+        self.observation_space = spaces.Dict(
+            [(key, spaces.Box(-np.inf, np.inf, shape)) for key, shape in shapes.items()]
+        )
+
+    def reset(self, sim: "Simulation", **kwargs: Any) -> tuple[Observation, Info]:
+        """Hook: the physics is in its start state. `kwargs` has the `seed`."""
+        return self.get_observation(sim), self._info(sim)
+
+    def pre_step(self, action: Any, sim: "Simulation") -> None:
+        """Hook: turn the action into controls."""
+        rig = sim._rigs[self.name]
+        keys = ("joints", "adhesion") if self.enable_adhesion else ("joints",)
+        if not isinstance(action, Mapping) or not all(key in action for key in keys):
+            raise ValueError(f"a fly's action is a dict with the keys {keys}, got {action!r:.80}")
+        joints = numbers("the action's 'joints'", action["joints"], len(rig.motors))
+        if self.enable_adhesion:
+            rig.ctrl[0][rig.pads] = numbers("the action's 'adhesion'", action["adhesion"], 6)
+        rig.ctrl[0][rig.motors] = joints
+        rig.before_physics()
+
+    def post_step(self, sim: "Simulation") -> tuple[Observation, float, bool, bool, Info]:
+        """Hook: physics has advanced. Returns what Gymnasium's `step` does."""
+        observation = self.get_observation(sim)
+        flags = self.is_terminated(), self.is_truncated()
+        return observation, self.get_reward(), *flags, self._info(sim)
+
+    def get_observation(self, sim: "Simulation") -> Observation:
+        """Hook: the observation of this instant, in new arrays."""
+        sim.physics._catch_up()
+        return {key: read()[0] for key, read in sim._rigs[self.name].readings.items()}
+
+    def get_reward(self) -> float:
+        """Hook: 0."""
+        return 0.0
+
+    def is_terminated(self) -> bool:
+        """Hook: never."""
+        return False
+
+    def is_truncated(self) -> bool:
+        """Hook: never."""
+        return False
+
+    def get_info(self) -> Info:
+        """Hook: what to add to `info`."""
+        return {}
+
+    def change_segment_color(self, physics: "Physics", segment: str, color: ArrayLike) -> None:
+        """Give a segment this red, green, blue and alpha, each from 0 to 1."""
+        require_known("segment", [segment], anatomy.SEGMENTS)
+        model = physics._model
+        own = model.geom_bodyid == model.body(f"{self.name}/{segment}").id
+        model.geom_rgba[own] = vector("color", color, 4)
+
+    def update_colors(self, physics: "Physics") -> None:
+        """Hook: colour the fly for one frame of a film. The eyes never see these colours."""
+        if not (self.draw_adhesion and self.enable_adhesion):
+            return
+        for leg, foot in zip(anatomy.LEGS, anatomy.FEET, strict=True):
+            if physics._data.actuator(f"{self.name}/{foot}_adhesion").ctrl[0] > 0:
+                touching = physics._data.sensor(f"{self.name}/{foot}_normals").data[0]
+                for tarsus in "Tarsus4", "Tarsus5":
+                    colour = _HOLDING if touching else _REACHING
+                    self.change_segment_color(physics, leg + tarsus, colour)
+
+    def close(self) -> None:
+        """Hook: the simulation is being closed."""
+
+    def _info(self, sim: "Simulation") -> Info:
+        info = self.get_info()
+        for key, values in sim._rigs[self.name].info().items():
+            info[key] = values[0] if values.ndim > 1 else values.item()
+        return info
+
+
+def numbers(what: str, value: Any, size: int) -> Array:
+    """Like `vector`, but quick enough for every physics step, and not always a copy."""
+    array = (
+        value if type(value) is np.ndarray and value.dtype.kind in "biuf" else numeric(what, value)
+    )
+    array = array.astype(np.float64, copy=False)
+    return array if array.shape == (size,) and _finite(array) else vector(what, value, size)
+
+
+@kernel
+def _finite(values: Array) -> bool:
+    return bool(np.isfinite(values).all())

@@ -1,0 +1,158 @@
+"""Fields of the model and the data, by name and by element."""
+
+from typing import TYPE_CHECKING, Any
+
+import mujoco
+import numpy as np
+
+from haltere._checks import Array
+from haltere._names import unknown
+
+if TYPE_CHECKING:
+    from haltere.fly.physics import Physics
+
+_KINDS = {  # by the prefix of their fields, with the model's count of each
+    "actuator": ("actuator", "nactuator"), "body": ("body", "nbody"), "cam": ("camera", "ncam"),
+    "dof": ("joint", "njnt"), "geom": ("geom", "ngeom"), "jnt": ("joint", "njnt"),
+    "light": ("light", "nlight"), "mat": ("material", "nmat"), "sensor": ("sensor", "nsensor"),
+    "site": ("site", "nsite"), "ten": ("tendon", "ntendon"), "tendon": ("tendon", "ntendon"),
+}  # fmt: skip
+_AXES = {3: ["x", "y", "z"], 9: [row + column for row in "xyz" for column in "xyz"]}
+_POSES = {"xpos", "xquat", "xmat", "xipos", "ximat", "xanchor", "xaxis", "cvel", "subtree_com"}
+_ON_DEMAND = {
+    **dict.fromkeys(("cacc", "cfrc_ext", "cfrc_int"), mujoco.mj_rnePostConstraint),
+    **dict.fromkeys(("subtree_linvel", "subtree_angmom"), mujoco.mj_subtreeVel),
+}
+
+
+class Bound:
+    """One element's fields are live arrays. Those of several are stacked, and write through."""
+
+    def __init__(self, physics: "Physics", elements: list[tuple[str, str]], several: bool) -> None:
+        vars(self).update(_physics=physics, _elements=elements, _several=several, _views={})
+
+    def __getattr__(self, field: str) -> Any:
+        if field.startswith("_"):
+            raise AttributeError(field)
+        views = self._find(field)
+        _refresh(self._physics, field)
+        return _Gathered.of(views) if self._several else views[0]
+
+    def __setattr__(self, field: str, value: Any) -> None:
+        views = self._find(field)
+        (_Gathered.of(views) if self._several else views[0])[...] = value
+
+    def _find(self, field: str) -> list[Array]:
+        if field not in self._views:
+            elements = self._elements
+            self._views[field] = [
+                _view(self._physics, kind, name, field) for kind, name in elements
+            ]
+        return self._views[field]
+
+
+class NamedFields:
+    """The arrays of the model or of the data, with names in place of row numbers."""
+
+    def __init__(self, physics: "Physics", owner: Any) -> None:
+        vars(self).update(_physics=physics, _owner=owner)
+
+    def __getattr__(self, field: str) -> Any:
+        whole = getattr(self._owner, field)
+        return _NamedField(self._physics, field, whole) if isinstance(whole, np.ndarray) else whole
+
+    def __setattr__(self, field: str, value: Any) -> None:
+        setattr(self._owner, field, value)
+
+
+class _NamedField:
+    def __init__(self, physics: "Physics", field: str, whole: Array) -> None:
+        self._physics, self._whole = physics, whole
+        prefix, _, rest = field.partition("_")
+        if prefix in _KINDS:
+            self._kind, self._field = _KINDS[prefix][0], rest
+        else:
+            kinds = {"ctrl": ("actuator", "ctrl"), "sensordata": ("sensor", "data")}
+            self._kind, self._field = kinds.get(
+                field, ("joint" if field[0] == "q" else "body", field)
+            )
+
+    def __getitem__(self, key: Any) -> Any:
+        _refresh(self._physics, self._field)
+        array, index = self._locate(key)
+        return array[index]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        array, index = self._locate(key)
+        array[index] = value
+
+    def _locate(self, key: Any) -> tuple[Array, Any]:
+        rows, *columns = key if isinstance(key, tuple) else (key,)
+        columns = [self._column(column) for column in columns]
+        if np.asarray(rows).dtype.kind != "U":
+            return self._whole, (rows, *columns)
+        views = [_view(self._physics, self._kind, name, self._field) for name in np.ravel(rows)]
+        return _Gathered.of(views) if np.ndim(rows) else views[0], (..., *columns)
+
+    def _column(self, column: Any) -> Any:
+        if np.asarray(column).dtype.kind != "U":
+            return column
+        width = self._whole.shape[-1]
+        names = _AXES.get(width) or (
+            ["qw", "qx", "qy", "qz"] if "quat" in self._field else [*"rgba"]
+        )
+        for name in np.ravel(column):
+            if name not in names:
+                raise KeyError(unknown("column", str(name), names))
+        return np.vectorize(names.index)(column)[()]
+
+
+class _Gathered(np.ndarray):
+    """A copy of several live arrays, which passes on what is assigned to its items."""
+
+    _views: tuple[Array, ...] = ()
+
+    @classmethod
+    def of(cls, views: list[Array]) -> "_Gathered":
+        stacks = views and views[0].size > 1 and all(v.shape == views[0].shape for v in views)
+        gathered: _Gathered = (
+            np.stack(views) if stacks else np.concatenate(views or [np.zeros(0)])
+        ).view(cls)
+        gathered._views = tuple(views)
+        return gathered
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        super().__setitem__(key, value)
+        flat, start = np.asarray(self).reshape(-1), 0
+        for view in self._views:
+            view[...] = flat[start : start + view.size].reshape(view.shape)
+            start += view.size
+
+
+def _view(physics: "Physics", kind: str, name: str, field: str) -> Array:
+    model, data = physics._model, physics._data
+    try:
+        fixed = getattr(model, kind)(str(name))
+    except KeyError:
+        count = getattr(model, dict(_KINDS.values())[kind])
+        known = [getattr(model, kind)(i).name for i in range(count)]
+        raise KeyError(unknown(kind, str(name), known)) from None
+    if kind == "body" and field in ("mocap_pos", "mocap_quat"):
+        if fixed.mocapid[0] < 0:
+            raise AttributeError(f"body {name!r} has no {field}: add it with mocap=True")
+        return getattr(data, field)[fixed.mocapid[0]]
+    if field == "element_id":
+        return np.array([fixed.id])
+    owners = [getattr(data, kind)(fixed.id), fixed] if hasattr(data, kind) else [fixed]
+    for owner in owners:
+        if isinstance(view := getattr(owner, field.removeprefix("sensor"), None), np.ndarray):
+            return view
+    fields = [name for owner in owners for name in dir(owner) if name[0] != "_"]
+    raise AttributeError(unknown(f"field of a {kind}", field, fields))
+
+
+def _refresh(physics: "Physics", field: str) -> None:
+    if field in _POSES:
+        physics._catch_up()
+    elif field in _ON_DEMAND:
+        _ON_DEMAND[field](physics._model, physics._data)

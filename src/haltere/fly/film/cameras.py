@@ -1,0 +1,239 @@
+"""Cameras that film a `Simulation`, with no OpenGL."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import mujoco
+import numpy as np
+
+from haltere._checks import Array, integer, number, positive, vector
+from haltere._names import require_known
+from haltere._video import writing_video
+from haltere.fly.assembly import Elements
+from haltere.fly.film.overlay import Overlay
+from haltere.fly.film.presets import PRESETS
+from haltere.physics.picture import MAX_SIDE, Picture
+
+if TYPE_CHECKING:
+    from haltere.fly.simulation import Simulation
+
+_MODES = "fixed", "track", "trackcom"
+_UNUSED = "class", "ipd", "name"  # in FlyGym's own parameters
+_WHITE, _VIOLET = (255, 255, 255), (150, 60, 220)
+
+
+class Camera:
+    """Keeps a frame whenever `sim.render()` is called and one is due.
+
+    Args:
+        attachment_point: A body of `fly.spec` or `arena.spec`, such as its `worldbody`.
+        camera_name: One of FlyGym's presets, such as "camera_left" or "camera_top", unless there
+            are `camera_parameters`.
+        targeted_fly_names: The flies that it follows, and whose contacts it draws.
+        window_size: Width and height, in pixels.
+        play_speed: Simulated seconds in a second of film.
+        fps: Frames in a second of film.
+        timestamp_text, play_speed_text: Write the time, and the speed, on each frame.
+        camera_parameters: "pos"; "euler", about the fixed x, y and z axes, or "quat"; "fovy"; and
+            "mode": "fixed" turns with its body, and "track" and "trackcom" only move with it.
+        draw_contacts: Draw each leg's contact force as an arrow at its foot.
+        decompose_contacts: One arrow for each axis, in the `decompose_colors`.
+        force_arrow_scaling: An arrow's length in hundredths of a mm for each µN.
+        tip_length: Of an arrow's head, in pixels.
+        contact_threshold: Smaller forces are not drawn, µN.
+        draw_gravity: Draw which way is down.
+        output_path: Where `sim.close()` saves the film.
+    """
+
+    def __init__(
+        self,
+        attachment_point: mujoco.MjsBody,
+        camera_name: str,
+        targeted_fly_names: str | Sequence[str] = (),
+        *,
+        window_size: tuple[int, int] = (640, 480),
+        play_speed: float = 0.2,
+        fps: float = 30,
+        timestamp_text: bool = False,
+        play_speed_text: bool = True,
+        camera_parameters: Mapping[str, Any] | None = None,
+        draw_contacts: bool = False,
+        decompose_contacts: bool = True,
+        decompose_colors: Sequence[Sequence[int]] = ((0, 0, 255), (0, 255, 0), (255, 0, 0)),
+        force_arrow_scaling: float = 10.0,
+        tip_length: float = 10.0,
+        contact_threshold: float = 0.1,
+        draw_gravity: bool = False,
+        output_path: str | os.PathLike[str] | None = None,
+    ) -> None:
+        if not isinstance(attachment_point, mujoco.MjsBody):
+            raise ValueError(
+                "attachment_point must be a body, such as fly.spec.worldbody, "
+                f"got {attachment_point!r:.80}"
+            )
+        self.attachment_point, self.camera_name = attachment_point, camera_name
+        names = targeted_fly_names
+        self.targeted_fly_names = [names] if isinstance(names, str) else list(names)
+        vector("window_size", window_size, 2)
+        width, height = (integer("a side of window_size", n, 2, MAX_SIDE) for n in window_size)
+        if width % 2 or height % 2:
+            raise ValueError(f"a video's window_size must be even, got {width}×{height}")
+        self.window_size = width, height
+        self.play_speed, self.fps = positive("play_speed", play_speed), number("fps", fps, 1, 1e3)
+        self.timestamp_text, self.play_speed_text = timestamp_text, play_speed_text
+        if camera_parameters is None:
+            require_known("camera preset", [camera_name], PRESETS)
+        self._placement = _placement(camera_parameters or PRESETS.get(camera_name, {}))
+        if draw_contacts:
+            self._require_target("draw_contacts")
+        self.draw_contacts, self.decompose_contacts = draw_contacts, decompose_contacts
+        self.decompose_colors = [tuple(colour) for colour in decompose_colors]
+        self.force_arrow_scaling = positive("force_arrow_scaling", force_arrow_scaling)
+        self.tip_length = number("tip_length", tip_length, 0)
+        self.contact_threshold = number("contact_threshold", contact_threshold, 0)
+        self.draw_gravity = draw_gravity
+        self.output_path = None if output_path is None else Path(output_path)
+        self._picture: Picture | None = None
+        self.reset()
+
+    def reset(self) -> None:
+        """Drop the frames."""
+        self._frames: list[Array] = []
+        self._timestamp_per_frame: list[float] = []
+
+    def save_video(self, path: str | os.PathLike[str], stabilization_time: float = 0.02) -> None:
+        """Write an MP4 file, without the first simulated seconds, in which the fly drops."""
+        self._save(path, stabilization_time, lambda _, frame: frame)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"attachment_point": None, "_picture": None}
+
+    def _save(
+        self, path: str | os.PathLike[str], start: float, edit: Callable[[int, Array], Array]
+    ) -> None:
+        kept = [i for i, time in enumerate(self._timestamp_per_frame) if time >= start]
+        if not kept:
+            raise ValueError(
+                f"none of the camera's {len(self._frames)} frames is from {start:g} s or later: "
+                "call sim.render() after each step, and save before the next reset"
+            )
+        height, width, _ = edit(kept[0], self._frames[kept[0]]).shape
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        with writing_video(Path(path), width, height, self.fps) as add:
+            for i in kept:
+                add(edit(i, self._frames[i]))
+
+    def _mount(self, spec: mujoco.MjSpec, elements: Elements) -> None:
+        _, body = elements.find(self.attachment_point)
+        owner = body.rpartition("/")
+        self.camera_id = name = owner[0] + owner[1] + self.camera_name
+        if spec.camera(name) is not None:
+            self.camera_id = f"{name}#{len(spec.cameras)}"
+        spec.body(body).add_camera(name=self.camera_id, **self._placement)
+        self._picture = None
+
+    def _is_due(self, time: float) -> bool:
+        return time >= len(self._frames) * self.play_speed / self.fps - 1e-9
+
+    def _film(self, sim: "Simulation") -> Array:
+        if self._picture is None or self._picture._source is not sim._source:
+            width, height = self.window_size
+            self._picture = Picture(sim._source, width=width, height=height, camera=self.camera_id)
+        live = sim.physics._data.camera(self.camera_id)
+        self._aim(sim, live.xpos, live.xmat.reshape(3, 3))
+        overlay = Overlay(self._picture.render(), live, sim.physics._model.cam_fovy[live.id])
+        self._annotate(sim, overlay)
+        self._frames.append(overlay.frame())
+        self._timestamp_per_frame.append(sim.curr_time)
+        return self._frames[-1]
+
+    def _aim(self, sim: "Simulation", pos: Array, axes: Array) -> None:
+        """Change the position and axes that MuJoCo has given the camera."""
+
+    def _annotate(self, sim: "Simulation", overlay: Overlay) -> None:
+        for name in self.targeted_fly_names if self.draw_contacts else ():
+            rig = sim._rigs[name]
+            for foot, force in zip(rig.body.foot_positions()[0], rig.leg_forces()[0], strict=True):
+                parts = np.diag(force) if self.decompose_contacts else [force]
+                colours = self.decompose_colors if self.decompose_contacts else [_WHITE]
+                for part, colour in zip(parts, colours, strict=True):
+                    if np.linalg.norm(part) > self.contact_threshold:
+                        tip = foot + part * self.force_arrow_scaling / 100
+                        overlay.arrow(foot, tip, colour, self.tip_length)
+        if self.draw_gravity and sim.gravity.any():
+            overlay.compass(sim.gravity, _VIOLET, self.tip_length)
+        time, speed = f"{sim.curr_time:.2f} s", f"{self.play_speed:g}× speed"
+        overlay.caption("  ".join([time] * self.timestamp_text + [speed] * self.play_speed_text))
+
+    def _require_target(self, what: str) -> None:
+        if not self.targeted_fly_names:
+            raise ValueError(f"{what} needs targeted_fly_names, such as fly.name")
+
+
+class ZStabilizedCamera(Camera):
+    """Does not bob with the fly: its "pos" gives its height above the arena's floor."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._require_target(type(self).__name__)
+
+    def _aim(self, sim: "Simulation", pos: Array, axes: Array) -> None:
+        floor = sim.arena.get_spawn_position(np.zeros(3), np.zeros(3))[0][2]
+        pos[2] = floor + self._placement["pos"][2]
+
+    def _orbit(self, sim: "Simulation", turn: Array, pos: Array, axes: Array) -> None:
+        """Take its placement, so turned, about the floor beneath the fly."""
+        ZStabilizedCamera._aim(self, sim, pos, axes)
+        offset, level = self._placement["pos"], np.zeros(9)
+        thorax = sim._rigs[self.targeted_fly_names[0]].body.state()[0, 0]
+        pos[:] = np.append(thorax[:2], pos[2] - offset[2]) + turn @ offset
+        mujoco.mju_quat2Mat(level, self._placement["quat"])
+        axes[:] = turn @ level.reshape(3, 3)
+
+
+class YawOnlyCamera(ZStabilizedCamera):
+    """Turns with the fly's heading, averaged over `smoothing_window_length` frames."""
+
+    def __init__(self, *args: Any, smoothing_window_length: int = 20, **kwargs: Any) -> None:
+        length = integer("smoothing_window_length", smoothing_window_length, 1, 10**6)
+        self._headings: deque[Array] = deque(maxlen=length)
+        super().__init__(*args, **kwargs)
+
+    def reset(self) -> None:
+        super().reset()
+        self._headings.clear()
+
+    def _aim(self, sim: "Simulation", pos: Array, axes: Array) -> None:
+        self._headings.append(sim._rigs[self.targeted_fly_names[0]].body.forward()[0])
+        x, y, _ = np.sum(self._headings, axis=0)
+        cos, sin = math.cos(yaw := math.atan2(y, x)), math.sin(yaw)
+        self._orbit(sim, np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]), pos, axes)
+
+
+class GravityAlignedCamera(ZStabilizedCamera):
+    """Keeps gravity pointing down in the frame, so that a slope looks like one."""
+
+    def _aim(self, sim: "Simulation", pos: Array, axes: Array) -> None:
+        quat, turn = np.zeros(4), np.zeros(9)
+        mujoco.mju_quatZ2Vec(quat, -sim.gravity)
+        mujoco.mju_quat2Mat(turn, quat)
+        self._orbit(sim, turn.reshape(3, 3), pos, axes)
+
+
+def _placement(given: Mapping[str, Any]) -> dict[str, Any]:
+    require_known("camera parameter", given, ["pos", "euler", "quat", "fovy", "mode", *_UNUSED])
+    require_known("camera mode", [mode := given.get("mode", "fixed")], _MODES)
+    quat = vector("the camera's quat", given.get("quat", (1, 0, 0, 0)), 4)
+    if "euler" in given:
+        mujoco.mju_euler2Quat(quat, vector("the camera's euler", given["euler"], 3), "XYZ")
+    mujoco.mju_normalize4(quat)
+    return {
+        "pos": vector("the camera's pos", given.get("pos", (0, 0, 0)), 3),
+        "quat": quat,
+        "fovy": number("the camera's fovy", given.get("fovy", 45), 0.01, 179),
+        "mode": getattr(mujoco.mjtCamLight, f"mjCAMLIGHT_{mode.upper()}"),
+    }

@@ -1,0 +1,296 @@
+"""`Simulation` and `SingleFlySimulation`: FlyGym's Gymnasium interface."""
+
+import copy
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+import gymnasium
+import mujoco
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike, DTypeLike
+
+from haltere._checks import Array, State, number, restore, vector
+from haltere._names import require_known
+from haltere.env.info import Info
+from haltere.env.playing import Playable
+from haltere.env.simulated import STATE_FORMAT, load_or_restore
+from haltere.fly.arenas.base import BaseArena, FlatTerrain
+from haltere.fly.assembly import GRAVITY, Elements, assemble
+from haltere.fly.body.fly import Fly
+from haltere.fly.film.cameras import Camera
+from haltere.fly.physics import Physics, PhysicsError
+from haltere.fly.rig import Rig
+from haltere.observation.host import named_buffer
+from haltere.observation.random import Shape
+from haltere.physics.rays.source import Single
+
+Step = tuple[Any, float, bool, bool, Info]
+
+
+class Part(Protocol):
+    """State that is not in a buffer. It pickles."""
+
+    def get_state(self) -> State: ...
+
+    def set_state(self, state: State) -> None: ...
+
+
+class Simulation(Playable, gymnasium.Env[Any, Any]):
+    """Up to ten flies in an arena. Actions, observations and `info` are dicts by fly name.
+
+    A step is one physics step. If physics diverges, the step is truncated, with the last good
+    observation and the cause in `info["fault"]`; the next raises `PhysicsError`.
+
+    Args:
+        flies: They see one another, but do not collide.
+        cameras: What `render` films with. By default, "camera_left" on the first fly.
+        arena: By default flat ground.
+        timestep: In seconds.
+        gravity: In mm/s².
+
+    Attributes:
+        physics: MuJoCo's model and data.
+    """
+
+    metadata: dict[str, Any] = {"render_modes": []}  # noqa: RUF012 (Gymnasium's convention)
+
+    def __init__(
+        self,
+        flies: Fly | Iterable[Fly],
+        cameras: Camera | Iterable[Camera] | None = None,
+        arena: BaseArena | None = None,
+        timestep: float = 1e-4,
+        gravity: Sequence[float] = GRAVITY,
+    ) -> None:
+        self.flies = list(flies) if isinstance(flies, Iterable) else [flies]
+        self.arena = FlatTerrain() if arena is None else arena
+        scene, elements = assemble(self.flies, self.arena, timestep, gravity)
+        self.timestep = float(timestep)
+        if cameras is None:
+            cameras = Camera(self.flies[0].spec.worldbody, "camera_left", self.flies[0].name)
+        self.cameras = list(cameras) if isinstance(cameras, Iterable) else [cameras]
+        for camera in self.cameras:
+            if not isinstance(camera, Camera):
+                raise ValueError(f"cameras must be Cameras, got {camera!r:.80}")
+            require_known("fly", camera.targeted_fly_names, [fly.name for fly in self.flies])
+            camera._mount(scene.spec, elements)
+        self._level_gravity = vector("gravity", gravity, 3)
+        self._buffers: dict[str, Array] = {}
+        self._parts: dict[str, Part] = {}
+        self._last: Any = None
+        self._fault: str | None = None
+        self._connect(scene.compile(), elements)
+        self.action_space = self._joined({fly.name: fly.action_space for fly in self.flies})
+        self.observation_space = self._joined({f.name: f.observation_space for f in self.flies})
+
+    @property
+    def curr_time(self) -> float:
+        """Seconds since the reset."""
+        return self.physics._data.time
+
+    @property
+    def dt(self) -> float:
+        """Seconds in a `step`."""
+        return self.timestep
+
+    @property
+    def model(self) -> mujoco.MjModel:
+        """`physics.model`."""
+        return self.physics.model
+
+    @property
+    def data(self) -> mujoco.MjData:
+        """`physics.data`."""
+        return self.physics.data
+
+    @property
+    def gravity(self) -> Array:
+        """In mm/s². It may be changed, and stays through resets."""
+        return self.physics._model.opt.gravity
+
+    @gravity.setter
+    def gravity(self, value: ArrayLike) -> None:
+        self.gravity[:] = self._level_gravity = vector("gravity", value, 3)
+
+    def set_slope(self, slope: float, rot_axis: str = "y") -> None:
+        """Turn gravity by so many degrees from level. About y, 90 is a wall that rises along x."""
+        require_known("rot_axis", [rot_axis], "xyz")
+        quat, axis = np.zeros(4), np.eye(3)["xyz".index(rot_axis)]
+        mujoco.mju_axisAngle2Quat(quat, axis, math.radians(number("slope", slope)))
+        mujoco.mju_rotVecQuat(self.gravity, self._level_gravity, quat)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, Info]:
+        """Start again, and empty the cameras."""
+        super().reset(seed=seed)
+        self._restart()
+        self.arena.reset(self.physics)
+        self.physics.forward()
+        for camera in self.cameras:
+            camera.reset()
+        observations, info = {}, {}
+        for fly in self.flies:
+            observations[fly.name], info[fly.name] = fly.reset(self, seed=seed)
+        self._last = observations
+        return observations, info
+
+    def step(self, action: Any) -> Step:
+        """The reward is the flies' sum, and any of them can end the episode."""
+        if self._fault is not None:
+            raise PhysicsError(f"{self._fault}; call reset()")
+        flies, physics = self.flies, self.physics
+        if not isinstance(action, Mapping) or action.keys() != self._rigs.keys():
+            raise ValueError(
+                f"the action must be a dict with the keys {list(self._rigs)}, got {action!r:.80}"
+            )
+        for fly in flies:
+            fly.pre_step(action[fly.name], self)
+        self.arena.step(dt=self.timestep, physics=physics)
+        self._fault = physics._step()
+        if self._fault is not None:
+            return self._truncated()
+        self._steps += 1
+        observations, info, reward, terminated, truncated = {}, {}, 0.0, False, False
+        for fly in flies:
+            self._rigs[fly.name].after_physics(1)
+            observations[fly.name], gain, over, cut, info[fly.name] = fly.post_step(self)
+            reward, terminated, truncated = reward + gain, terminated or over, truncated or cut
+        self._last = observations
+        return observations, reward, bool(terminated), bool(truncated), info
+
+    def render(self) -> Any:
+        """For each camera a new frame, which it keeps, or `None` if none is due."""
+        due = [camera._is_due(self.curr_time) for camera in self.cameras]
+        if not any(due):
+            return [None] * len(due)
+        self.physics._catch_up()
+        colours = self.physics._model.geom_rgba
+        own = colours.copy()
+        try:
+            self._paint()
+            return [
+                camera._film(self) if is_due else None
+                for camera, is_due in zip(self.cameras, due, strict=True)
+            ]
+        finally:
+            colours[...] = own
+
+    def close(self) -> None:
+        """Save the film of each camera that has an `output_path`."""
+        for camera in self.cameras:
+            if camera.output_path is not None and camera._frames:
+                camera.save_video(camera.output_path)
+        for fly in self.flies:
+            fly.close()
+
+    def get_state(self) -> State:
+        """Everything of the library's own that changes, except for the cameras' frames."""
+        return self.physics._get_state() | {
+            "format_version": STATE_FORMAT,
+            "buffers": copy.deepcopy(self._buffers),
+            "parts": {name: part.get_state() for name, part in self._parts.items()},
+            "last": copy.deepcopy(self._last),
+            "fault": self._fault,
+        }
+
+    def set_state(self, state: State) -> None:
+        """Continue bit for bit from a `get_state`. One that does not fit changes nothing."""
+        load_or_restore(state, self.get_state(), self._load)
+
+    def __getstate__(self) -> tuple[dict[str, Any], mujoco.MjModel, State]:
+        own = {k: v for k, v in vars(self).items() if k not in ("physics", "_rigs", "_source")}
+        return own, self.physics._model, self.get_state()
+
+    def __setstate__(self, saved: tuple[dict[str, Any], mujoco.MjModel, State]) -> None:
+        own, model, state = saved
+        vars(self).update(own)
+        elements = Elements()
+        elements.copy(self.arena.spec)
+        for fly in self.flies:
+            elements.copy(fly.spec, f"{fly.name}/")
+        self._connect(model, elements)
+        self._load(state)
+
+    def _connect(self, model: mujoco.MjModel, elements: Elements) -> None:
+        self.physics = Physics(model, elements)
+        self._source = Single(model, self.physics._data)
+        self._steps = self._buffer("haltere/steps", dtype=np.int64)
+        self._rigs = {fly.name: Rig(fly, self.arena) for fly in self.flies}
+        for rig in self._rigs.values():
+            rig.attach(self._source, self._buffer)
+        self._restart()
+        self.physics.forward()
+        for fly in self.flies:
+            fly.post_init(self)
+
+    def _restart(self) -> None:
+        data = self.physics._data
+        mujoco.mj_resetData(self.physics._model, data)
+        for array in self._buffers.values():
+            array[...] = 0
+        for rig in self._rigs.values():
+            rig.pose(data.qpos, data.ctrl)
+        self._fault = None
+
+    def _truncated(self) -> Step:
+        fault = self._fault
+        self._restart()  # so that the arrays stay finite
+        self.physics.forward()
+        self._fault = fault
+        last = self._last or {fly.name: fly.get_observation(self) for fly in self.flies}
+        info: Info = {fly.name: {"fault": fault} for fly in self.flies}
+        return copy.deepcopy(last), 0.0, False, True, {"fault": fault} | info
+
+    def _buffer(self, name: str, shape: Shape = (), *, dtype: DTypeLike = np.float64) -> Array:
+        return named_buffer(self._buffers, name, 1, shape, dtype)
+
+    def _joined(self, parts: dict[str, spaces.Space[Any]]) -> spaces.Space[Any]:
+        return spaces.Dict(list(parts.items()))
+
+    def _paint(self) -> None:
+        for fly in self.flies:
+            fly.update_colors(self.physics)
+
+    def _load(self, state: State) -> None:
+        self.physics._set_state(state)
+        for name, array in self._buffers.items():
+            restore(f"buffer {name!r}", array, state["buffers"][name])
+        for name, part in self._parts.items():
+            part.set_state(state["parts"][name])
+        self._last, self._fault = copy.deepcopy(state["last"]), state["fault"]
+
+
+class SingleFlySimulation(Simulation):
+    """A `Simulation` of one fly, whose actions, observations and `info` are that fly's."""
+
+    def __init__(
+        self,
+        fly: Fly,
+        cameras: Camera | Iterable[Camera] | None = None,
+        arena: BaseArena | None = None,
+        timestep: float = 1e-4,
+        gravity: Sequence[float] = GRAVITY,
+    ) -> None:
+        self.fly = fly
+        super().__init__([fly], cameras, arena, timestep, gravity)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, Info]:
+        observations, info = super().reset(seed=seed, options=options)
+        return observations[self.fly.name], info[self.fly.name]
+
+    def step(self, action: Any) -> Step:
+        name = self.fly.name
+        observations, reward, terminated, truncated, info = super().step({name: action})
+        return observations[name], reward, terminated, truncated, info[name]
+
+    def get_observation(self) -> Any:
+        """The fly's observation of this instant."""
+        return self.fly.get_observation(self)
+
+    def _joined(self, parts: dict[str, spaces.Space[Any]]) -> spaces.Space[Any]:
+        return parts[self.fly.name]
