@@ -24,6 +24,7 @@ BENCHMARKS = [
     "cameras",
     "scaling",
     "startup",
+    "fly",
 ]
 INSTALLS = [
     ["--editable", str(HERE.parent)],

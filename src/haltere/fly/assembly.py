@@ -11,7 +11,7 @@ from haltere._names import require_known
 from haltere.fly.arenas.base import BaseArena
 from haltere.fly.body import anatomy
 from haltere.fly.body.fly import Fly
-from haltere.fly.body.model import MAX_FLIES, own_collision_bits
+from haltere.fly.body.model import MAX_FLIES, harden_contacts, own_collision_bits
 from haltere.fly.senses.proprioception import add_sensors
 from haltere.physics.scene import Scene
 
@@ -66,6 +66,8 @@ def assemble(
         require_known("joint with an actuator", fly.actuated_joints, _names(body.actuators))
         require_known("joint", fly.monitored_joints, _names(body.joints))
         own_collision_bits(body, number)
+        if fly.contact_solimp is None:
+            harden_contacts(body, timestep)
         for geom in body.geoms:
             geom.friction = (geom.friction + arena.friction) / 2
         pos, angles = arena.get_spawn_position(

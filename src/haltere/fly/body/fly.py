@@ -47,8 +47,8 @@ class Fly(Agent, Remade):
             has no limit.
         tarsus_stiffness, tarsus_damping: Of the joints between the tarsal segments.
         friction: Sliding, torsional and rolling. A contact has the mean of this and the arena's.
-        contact_solref, contact_solimp: MuJoCo's softness of its contacts. FlyGym's stiffer
-            values throw the fly off rough ground at a timestep of 1 ms.
+        contact_solref, contact_solimp: MuJoCo's softness of its contacts. By default they are as
+            hard as the timestep allows: FlyGym's values throw the fly off rough ground at 1 ms.
         enable_adhesion: Give each foot an action, from 0 to 1, that presses it to what it touches.
         adhesion_force: The force for an action of 1, µN.
         draw_adhesion: In films, an adhering foot is dark blue, or light blue if it touches nothing.
@@ -91,7 +91,7 @@ class Fly(Agent, Remade):
         tarsus_damping: float = 0.01,
         friction: Sequence[float] = (1.0, 0.005, 0.0001),
         contact_solref: Sequence[float] = (2e-4, 1.0),
-        contact_solimp: Sequence[float] = (0.9, 0.9, 0.001, 0.5, 2.0),
+        contact_solimp: Sequence[float] | None = None,
         enable_adhesion: bool = False,
         adhesion_force: float = 40.0,
         draw_adhesion: bool = False,
@@ -134,7 +134,8 @@ class Fly(Agent, Remade):
         self.tarsus_damping = number("tarsus_damping", tarsus_damping, 0)
         self.friction = vector("friction", friction, 3)
         self.contact_solref = vector("contact_solref", contact_solref, 2)
-        self.contact_solimp = vector("contact_solimp", contact_solimp, 5)
+        solimp = contact_solimp
+        self.contact_solimp = None if solimp is None else vector("contact_solimp", solimp, 5)
         self.enable_adhesion = enable_adhesion
         self.adhesion_force = number("adhesion_force", adhesion_force, 0)
         self.detect_flip, self.draw_adhesion = detect_flip, draw_adhesion

@@ -25,6 +25,7 @@ _COLOURS = {
 # for the trunk, in `contype` and its complement in `conaffinity`: so two parts meet if they differ.
 _ARENA, _PARTS, MAX_FLIES = 1, 0b1110, 10
 _HIDDEN = 3  # a geom group that neither eyes nor cameras see
+_SOFT, _COARSE = (0.9, 0.9, 1e-4, 0.5, 2.0), 1e-3  # a `solimp`, and the timestep that needs it
 
 
 def build_spec(fly: "Fly") -> mujoco.MjSpec:
@@ -72,6 +73,16 @@ def own_collision_bits(spec: mujoco.MjSpec, number: int) -> None:
             )
 
 
+def harden_contacts(spec: mujoco.MjSpec, timestep: float) -> None:
+    """A long step leaves a foot deep in the ground, and a hard contact would throw it out.
+
+    A short one leaves a soft contact creeping, and the fly would slide off a wall.
+    """
+    for geom in spec.geoms:
+        if tuple(geom.solimp) == _SOFT:
+            geom.solimp[1] = 1 - (1 - _SOFT[1]) * min(timestep / _COARSE, 1) ** 3
+
+
 def add_meshes(spec: mujoco.MjSpec, folder: Path) -> None:
     """Draw each segment that has a file there, such as "LFTibia.stl" in metres, as that mesh."""
     files = {name: file for name in anatomy.SEGMENTS if (file := folder / f"{name}.stl").is_file()}
@@ -103,7 +114,8 @@ def _add_geom(fly: "Fly", body: mujoco.MjsBody, shape: dict[str, Any]) -> None:
     geom.contype = _ARENA * (name in fly.floor_collisions) | own * touches_itself
     geom.conaffinity = (_PARTS ^ own) * touches_itself
     geom.priority, geom.friction = 1, fly.friction
-    geom.solref, geom.solimp = fly.contact_solref, fly.contact_solimp
+    geom.solref = fly.contact_solref
+    geom.solimp = _SOFT if fly.contact_solimp is None else fly.contact_solimp
 
 
 def _spring(fly: "Fly", joint: str) -> tuple[float, float]:
