@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from stool import write_package
 
-import haltere
+import haltere.fly
 from haltere.robots.quadruped import MODEL
 
 ROOT = Path(__file__).parents[1]
@@ -29,4 +29,5 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
 
 def test_every_public_name_is_in_the_manual():
     assert [name for name in haltere.terms.__all__ if f"`{name}`" not in PAGES["terms.md"]] == []
-    assert [name for name in haltere.__all__ if name not in "".join(PAGES.values())] == []
+    names = *haltere.__all__, *haltere.fly.__all__
+    assert [name for name in names if name not in "".join(PAGES.values())] == []

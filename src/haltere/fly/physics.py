@@ -11,7 +11,7 @@ import numpy as np
 from haltere._checks import Array, State, restore
 from haltere.fly.assembly import Elements
 from haltere.fly.fields import Bound, NamedFields
-from haltere.physics.simulations import diverged, fault_of, stop_log_file
+from haltere.physics.simulations import fault_of, next_diverged, stop_log_file
 
 # MuJoCo derives bounding volumes, weights and more from these, and only when asked.
 _INPUTS = (
@@ -93,7 +93,7 @@ class Physics:
         """Advance, and say what went wrong if anything did."""
         self._set_constants()
         mujoco.mj_step(self._model, self._data)
-        if len(diverged(*self._vital)):
+        if next_diverged(*self._vital, -1) == 0:
             return fault_of(self._data)
         self._update_poses()
         return None

@@ -51,11 +51,11 @@ class _Steering:
         """A fly's ordinary action for this drive."""
         network, count = self.network, len(rig.motors)
         frequencies, amplitudes = self.hybrid.drive(numbers("the action", action, 2)[None])
-        vars(network).update(intrinsic_freqs=frequencies[0], intrinsic_amps=amplitudes[0])
+        network.intrinsic_freqs[:], network.intrinsic_amps[:] = frequencies[0], amplitudes[0]
         network.step()
         state = network.curr_phases[None], network.curr_magnitudes[None], self.amounts
-        command = np.zeros((1, count + len(rig.pads)))
-        net = self.hybrid.command(rig, *state, network.timestep, command)
+        command, net = np.zeros((1, count + len(rig.pads))), np.empty((1, 6))
+        self.hybrid.command(rig, *state, network.timestep, command, net)
         adhesion = command[0, count:] if len(rig.pads) else np.zeros(6)
         controls = {"joints": command[0, :count], "adhesion": adhesion}
         self.info = controls | {"net_corrections": net[0]}

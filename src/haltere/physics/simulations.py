@@ -263,8 +263,8 @@ class Simulations:
     def _contain(self, faults: Faults, ids: Array | None = None) -> Faults:
         """Add the simulations that diverged to `faults`, and restart all of those."""
         # MuJoCo checks a state only at the start of the next step, and then quietly restarts it.
-        warnings = self._batch.warning
-        for i in diverged(self.qpos, self.qvel, warnings, mujoco.mjMAXVAL).tolist():
+        warnings, i = self._batch.warning, -1
+        while (i := next_diverged(self.qpos, self.qvel, warnings, mujoco.mjMAXVAL, i)) >= 0:
             if ids is None or i in ids:
                 raised = [mujoco.mjtWarning(w).name for w in np.flatnonzero(warnings[i, :, 1])]
                 cause = "physics diverged: the state is not finite or is huge"
@@ -278,16 +278,19 @@ class Simulations:
 
 
 @kernel
-def diverged(qpos: Array, qvel: Array, warnings: Array, largest: float) -> Array:
-    bad = np.zeros(len(qpos), np.bool_)
-    for i in range(len(qpos)):
+def next_diverged(qpos: Array, qvel: Array, warnings: Array, largest: float, after: int) -> int:
+    """The first simulation past `after` that has diverged, or -1."""
+    for i in range(after + 1, len(qpos)):
+        bad = False
         for c in range(qpos.shape[1]):
-            bad[i] |= not abs(qpos[i, c]) <= largest
+            bad |= not abs(qpos[i, c]) <= largest
         for c in range(qvel.shape[1]):
-            bad[i] |= not abs(qvel[i, c]) <= largest
+            bad |= not abs(qvel[i, c]) <= largest
         for w in range(warnings.shape[1]):
-            bad[i] |= warnings[i, w, 1] != 0
-    return np.flatnonzero(bad)
+            bad |= warnings[i, w, 1] != 0
+        if bad:
+            return i
+    return -1
 
 
 def fault_of(data: mujoco.MjData) -> str | None:

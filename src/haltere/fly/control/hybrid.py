@@ -103,6 +103,10 @@ class Hybrid:
             raise ValueError("walking needs a fly with position control of all_leg_dofs")
         self._columns = np.array([fly.actuated_joints.index(j) for j in anatomy.all_leg_dofs])
         self._shins = rig.body.contacts_of(self._segments)
+        # Physics empties the cache at every tick, and a new array then costs more than its work.
+        count = len(rig.ctrl)
+        self._knocks, self._angles = rig.body.forces(self._shins), np.empty((count, 6, 7))
+        self._drive = np.empty((count, 6)), np.empty((count, 6))
 
     def network(self, timestep: float, seed: int) -> CPGNetwork:
         """Its oscillators, for one fly."""
@@ -110,23 +114,26 @@ class Hybrid:
         return CPGNetwork(timestep, *drive, *self._coupling, seed=seed)
 
     def drive(self, action: Array) -> tuple[Array, Array]:
-        """`(N, 6)` frequencies and amplitudes for an `(N, 2)` action."""
-        return _spread(action, self.intrinsic_freqs, self.intrinsic_amps)
+        """`(N, 6)` frequencies and amplitudes for an `(N, 2)` action, until the next call."""
+        _spread(action, self.intrinsic_freqs, self.intrinsic_amps, *self._drive)
+        return self._drive
 
     def command(
-        self, rig: Rig, phases: Array, magnitudes: Array, amounts: Array, dt: float, out: Array
-    ) -> Array:
-        """Advance the reflexes' `amounts`, and return the net corrections.
+        self, rig: Rig, phases: Array, magnitudes: Array, amounts: Array, dt: float, out: Array,
+        net: Array,
+    ) -> None:  # fmt: skip
+        """Advance the reflexes' `amounts`, and put the net corrections into `net`.
 
         `out` gets a target for each actuated joint, and in its last six columns, adhesion.
         """
-        body, angles = rig.body, self.preprogrammed_steps.angles(phases, magnitudes)
+        body, angles = rig.body, self.preprogrammed_steps.angles(phases, magnitudes, self._angles)
         if self.reflexes:
-            senses = body.xipos, body.feet, body.xmat, body.thorax, body.forces(self._shins)
+            knocks = body.forces(self._shins, self._knocks)
+            senses = body.xipos, body.feet, body.xmat, body.thorax, knocks
             _react(*senses, self._rates, self._limits, dt, amounts)
         delay, most = LATE_ADHESION * self.reflexes, self._limits[1]
         layout = self._swing_end, self._lift, self._columns, rig.fly.enable_adhesion
-        return _command(angles, phases, amounts, most, delay, *layout, out)
+        _command(angles, phases, amounts, most, delay, *layout, out, net)
 
 
 class HybridWalking(ControllerBlock):
@@ -156,7 +163,7 @@ class HybridWalking(ControllerBlock):
     def compute_command(self, action: Array, command: Array) -> None:
         hybrid, state, dt = self.hybrid, (self.phases, self.magnitudes), self.period
         oscillate(*state, *hybrid.drive(action), *hybrid._coupling, dt)
-        self.net_corrections[...] = hybrid.command(self._rig, *state, self._amounts, dt, command)
+        hybrid.command(self._rig, *state, self._amounts, dt, command, self.net_corrections)
 
 
 def _rows(what: str, defaults: Mapping[str, Any], given: Mapping[str, Any]) -> Array:
@@ -166,14 +173,14 @@ def _rows(what: str, defaults: Mapping[str, Any], given: Mapping[str, Any]) -> A
 
 
 @kernel
-def _spread(action: Array, frequencies: Array, amplitudes: Array) -> tuple[Array, Array]:
-    signed, scaled = np.empty((len(action), 6)), np.empty((len(action), 6))
+def _spread(
+    action: Array, frequencies: Array, amplitudes: Array, signed: Array, scaled: Array
+) -> None:
     for i in range(len(action)):
         for leg in range(6):
             drive = action[i, leg // 3]
             signed[i, leg] = frequencies[leg] if drive > 0 else -frequencies[leg]
             scaled[i, leg] = amplitudes[leg] * abs(drive)
-    return signed, scaled
 
 
 @kernel
@@ -213,9 +220,8 @@ def _react(
 @kernel
 def _command(
     angles: Array, phases: Array, amounts: Array, most: float, delay: float, swing_end: Array,
-    lift: Array, columns: Array, adheres: bool, out: Array,
-) -> Array:  # fmt: skip
-    net = np.empty((len(out), 6))
+    lift: Array, columns: Array, adheres: bool, out: Array, net: Array,
+) -> None:  # fmt: skip
     for i in range(len(out)):
         for leg in range(6):
             phase = phases[i, leg] % math.tau
@@ -225,7 +231,6 @@ def _command(
                 out[i, columns[7 * leg + dof]] = angles[i, leg, dof] + net[i, leg] * lift[leg, dof]
             if adheres:
                 out[i, leg - 6] = phase == 0 or phase >= swing_end[leg] + delay
-    return net
 
 
 @kernel

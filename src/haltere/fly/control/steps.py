@@ -49,9 +49,11 @@ class PreprogrammedSteps:
         """The 42 neutral angles, in the order of `all_leg_dofs`."""
         return self._neutral.flatten()
 
-    def angles(self, phases: Array, magnitudes: Array) -> Array:
+    def angles(self, phases: Array, magnitudes: Array, out: Array | None = None) -> Array:
         """`(N, 6, 7)` angles, for `(N, 6)` phases and sizes of step."""
-        return _evaluate(self._cubics, self._neutral, phases, magnitudes)
+        out = np.empty((len(phases), 6, 7)) if out is None else out
+        _evaluate(self._cubics, self._neutral, phases, magnitudes, out)
+        return out
 
     def get_joint_angles(self, leg: str, phase: ArrayLike, magnitude: float = 1.0) -> Array:
         """One leg's angles: `(7,)` for one phase, or `(7, n)` for several."""
@@ -83,20 +85,18 @@ def _periodic_cubics(samples: Array) -> Array:
 
 
 @kernel
-def _evaluate(cubics: Array, neutral: Array, phases: Array, magnitudes: Array) -> Array:
-    out = np.full((len(phases), 6, 7), np.nan)
+def _evaluate(cubics: Array, neutral: Array, phases: Array, magnitudes: Array, out: Array) -> None:
     knots = cubics.shape[1]
     for i in range(len(phases)):
         for leg in range(6):
             if not math.isfinite(phases[i, leg]):
+                out[i, leg] = np.nan
                 continue
             at = phases[i, leg] / math.tau % 1 * knots
             knot = min(int(at), knots - 1)
             u = at - knot
             for dof in range(7):
-                c = cubics[leg, knot, :, dof]
-                angle = c[0] + u * (c[1] + u * (c[2] + u * c[3]))
-                out[i, leg, dof] = neutral[leg, dof] + magnitudes[i, leg] * (
-                    angle - neutral[leg, dof]
-                )
-    return out
+                angle, rest = 0.0, neutral[leg, dof]
+                for power in range(3, -1, -1):
+                    angle = cubics[leg, knot, power, dof] + u * angle
+                out[i, leg, dof] = rest + magnitudes[i, leg] * (angle - rest)

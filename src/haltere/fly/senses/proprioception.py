@@ -87,9 +87,11 @@ class Proprioception:
             rows.append((force, pull, normals))
         return np.array(rows, np.intp).reshape(-1, 3)
 
-    def forces(self, contacts: Array) -> Array:
+    def forces(self, contacts: Array, out: Array | None = None) -> Array:
         """`(N, segments, 3)`, like `contact_forces`."""
-        return _forces(self.sensordata, self._pull, contacts)
+        out = np.empty((len(self._pull), len(contacts), 3), np.float32) if out is None else out
+        _forces(self.sensordata, self._pull, contacts, out)
+        return out
 
     @described(unit="rad, rad/s, µN mm")
     def joints(self) -> Array:
@@ -104,7 +106,7 @@ class Proprioception:
     @described(unit="µN")
     def contact_forces(self) -> Array:
         """Net contact force on each sensed segment, without the reaction to its own adhesion."""
-        return _forces(self.sensordata, self._pull, self._observed)
+        return self.forces(self._observed)
 
     @described(unit="mm", labels=[f"{leg}.{axis}" for leg in anatomy.LEGS for axis in _XYZ])
     def foot_positions(self) -> Array:
@@ -152,16 +154,14 @@ def _state(xipos: Array, xmat: Array, cvel: Array, body: int, centres: Array, ro
 
 
 @kernel
-def _forces(sensors: Array, pulls: Array, contacts: Array) -> Array:
+def _forces(sensors: Array, pulls: Array, contacts: Array, out: Array) -> None:
     """MuJoCo shares a foot's adhesion equally among its contacts, along their normals."""
-    out = np.empty((len(sensors), len(contacts), 3), np.float32)
     for i in range(len(sensors)):
         for row in range(len(contacts)):
-            first, pull, normals = contacts[row]
+            first, pull, normals = contacts[row, 0], contacts[row, 1], contacts[row, 2]
             count = 0 if pull < 0 else min(int(sensors[i, normals]), _PAD_CONTACTS)
             for c in range(3):
                 force = sensors[i, first + c]
                 for k in range(count):
                     force -= pulls[i, pull] / count * sensors[i, normals + 4 * k + 1 + c]
                 out[i, row, c] = force
-    return out

@@ -79,7 +79,9 @@ class FlyTask(ManagedEnvironment):
     def _build_sources(self) -> None:
         self.rig.attach(self.world, self.buffer)
         self.rig.pose(self.world.start_qpos, self.world.start_ctrl)
-        self._controls = np.concatenate([self.rig.motors, self.rig.pads])
+        columns = np.concatenate([self.rig.motors, self.rig.pads])
+        in_order = np.array_equal(columns, np.arange(len(columns)))
+        self._controls = slice(len(columns)) if in_order else columns
         super()._build_sources()
 
     def _action_space(self) -> spaces.Space[Any]:
