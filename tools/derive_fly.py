@@ -107,3 +107,5 @@ if __name__ == "__main__":
         hinges = {name for row in body.values() for name in row["hinges"]}
         write(FLY / "body" / "poses.json", poses(data, hinges))
         write(FLY / "control" / "steps.json", steps(data))
+        pale = np.flatnonzero(np.load(data / "vision" / "pale_mask.npy")).tolist()
+        write(FLY / "senses" / "eye.json", {"pale": pale})

@@ -57,7 +57,7 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=re
         render_mode: "rgb_array" or `None`.
     """
 
-    metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012 (Gymnasium's convention)
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}
     length_unit = "m"
     """What the model's lengths are in, for figures."""
 

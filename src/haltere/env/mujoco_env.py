@@ -40,7 +40,7 @@ class MujocoEnv(NamedQueries, Playable, gymnasium.Env[Any, Any]):
         render_mode: "rgb_array" or `None`.
     """
 
-    metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012 (as in Gymnasium)
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}
     _observation_space: spaces.Space[Any] | None = None
     _inferred = _rehearsing = False
 

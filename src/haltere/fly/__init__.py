@@ -1,6 +1,9 @@
 """A fruit fly with NeuroMechFly's body, in mm, g and s: forces are in µN and torques in µN mm."""
 
 from haltere.fly.arenas.base import BaseArena, FlatTerrain
+from haltere.fly.arenas.moving import MovingBarArena, MovingObjArena
+from haltere.fly.arenas.odor import ObstacleOdorArena, OdorArena
+from haltere.fly.arenas.plume import OdorPlumeArena
 from haltere.fly.arenas.rough import BlocksTerrain, GappedTerrain, MixedTerrain
 from haltere.fly.arenas.tethered import Ball, Tethered
 from haltere.fly.body.anatomy import (
@@ -13,10 +16,20 @@ from haltere.fly.body.anatomy import (
 from haltere.fly.body.fly import Fly
 from haltere.fly.body.pose import KinematicPose, get_preprogrammed_pose
 from haltere.fly.control.cpg import CPGNetwork, get_cpg_biases
+from haltere.fly.control.path_integration import PathIntegrator
 from haltere.fly.control.rules import RuleBasedController, construct_rules_graph
 from haltere.fly.control.steps import PreprogrammedSteps
+from haltere.fly.control.taxis import calc_ipsilateral_speed, odor_taxis_drive, visual_taxis_drive
+from haltere.fly.control.wandering import (
+    PlumeNavigationController,
+    RandomExplorationController,
+    WalkingState,
+)
 from haltere.fly.film.cameras import Camera, GravityAlignedCamera, YawOnlyCamera, ZStabilizedCamera
+from haltere.fly.film.insets import add_insets, save_video_with_vision_insets
+from haltere.fly.navigation import PathIntegrationController, PlumeNavigationTask, VisualTaxis
 from haltere.fly.physics import PhysicsError
+from haltere.fly.senses.retina import Retina
 from haltere.fly.simulation import Simulation, SingleFlySimulation
 from haltere.fly.turning import HybridTurningController, HybridTurningFly
 
@@ -34,20 +47,38 @@ __all__ = [
     "HybridTurningFly",
     "KinematicPose",
     "MixedTerrain",
+    "MovingBarArena",
+    "MovingObjArena",
+    "ObstacleOdorArena",
+    "OdorArena",
+    "OdorPlumeArena",
+    "PathIntegrationController",
+    "PathIntegrator",
     "PhysicsError",
+    "PlumeNavigationController",
+    "PlumeNavigationTask",
     "PreprogrammedSteps",
+    "RandomExplorationController",
+    "Retina",
     "RuleBasedController",
     "Simulation",
     "SingleFlySimulation",
     "Tethered",
+    "VisualTaxis",
+    "WalkingState",
     "YawOnlyCamera",
     "ZStabilizedCamera",
+    "add_insets",
     "all_leg_dofs",
     "all_tarsi_links",
+    "calc_ipsilateral_speed",
     "construct_rules_graph",
     "default_leg_sensor_placements",
     "get_collision_geometries",
     "get_cpg_biases",
     "get_preprogrammed_pose",
     "leg_dofs_3_per_leg",
+    "odor_taxis_drive",
+    "save_video_with_vision_insets",
+    "visual_taxis_drive",
 ]

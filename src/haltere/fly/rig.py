@@ -1,21 +1,22 @@
 """`Rig`: a fly at work. The batched tasks and FlyGym's classes both run on it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from haltere._checks import Array, vector
 from haltere.fly.body import anatomy
+from haltere.fly.episodes import Episodes
+from haltere.fly.senses.base import Sense
+from haltere.fly.senses.eyes import Eyes
 from haltere.fly.senses.proprioception import Proprioception
-from haltere.physics.rays import Source
+from haltere.fly.senses.smell import Nose
 
 if TYPE_CHECKING:
     from haltere.fly.arenas.base import BaseArena
     from haltere.fly.body.fly import Fly
 
-Buffer = Callable[..., Array]
-"""Like `env.buffer`: makes state that is zeroed at reset and saved."""
 _AIRBORNE = 1.0  # µN on all legs together
 
 
@@ -24,6 +25,7 @@ class Rig:
 
     Attributes:
         readings: The function behind each key of the observation.
+        senses: Those beyond the body's own, by their keys.
         ctrl: The simulations' live controls.
         motors, pads: The columns of `ctrl` for the actuated joints, and for adhesion.
     """
@@ -42,9 +44,34 @@ class Rig:
         self.readings: dict[str, Callable[[], Array]] = {
             name: read for name, read in readings.items() if callable(read)
         }
+        self.senses: dict[str, Sense] = {}
+        self.eyes = Eyes(fly) if fly.enable_vision else None
+        if self.eyes is not None:
+            self.add("vision", self.eyes)
+        if fly.enable_olfaction:
+            self.add("odor_intensity", Nose())
 
-    def attach(self, source: Source, buffer: Buffer) -> None:
+    def add(self, key: str, sense: Sense) -> Self:
+        """Observe one more sense. Call it before `attach`."""
+        self.senses[key], self.readings[key] = sense, sense.read
+        return self
+
+    def bounds(self, key: str) -> tuple[float, float] | None:
+        """Of a reading, if it has any."""
+        return self.senses[key].bounds if key in self.senses else None
+
+    def need_eyes(self) -> Eyes:
+        if self.eyes is None:
+            raise ValueError("this task needs a fly with enable_vision=True")
+        return self.eyes
+
+    def buffer(self, name: str, *args: Any, **kwargs: Any) -> Array:
+        """State of this fly's, zeroed at a reset and saved."""
+        return self.episodes.buffer(f"haltere/{self.fly.name}/{name}", *args, **kwargs)
+
+    def attach(self, episodes: Episodes) -> None:
         """Resolve names, once the simulations exist."""
+        self.episodes, source = episodes, episodes.source
         fly, body, model = self.fly, self.body, source.model
         self._model, self.ctrl = model, source.current("ctrl")
         body.attach(source)
@@ -55,7 +82,9 @@ class Rig:
             for names in (fly.actuated_joints, pads, neck)
         )
         self._legs = body.contacts_of(anatomy.default_leg_sensor_placements)
-        self._airborne = buffer(f"haltere/{fly.name}/airborne", dtype=np.int64)
+        self._airborne = self.buffer("airborne", dtype=np.int64)
+        for sense in self.senses.values():
+            sense.attach(self)
 
     def pose(self, qpos: Array, ctrl: Array) -> None:
         """Put the start pose into one simulation's `qpos`, and targets that hold it into `ctrl`."""
@@ -66,6 +95,11 @@ class Rig:
         qpos[columns] = [fly.init_pose[joint] for joint in joints]
         if fly.control == "position":
             ctrl[self.motors] = [fly.init_pose.get(joint, 0) for joint in fly.actuated_joints]
+
+    def restart(self, rows: Array) -> None:
+        """These simulations are in their start states."""
+        for sense in self.senses.values():
+            sense.restart(rows)
 
     def before_physics(self) -> None:
         """Aim the neck."""
@@ -79,7 +113,9 @@ class Rig:
             self.ctrl[:, self._neck] = -body.state()[:, 2, :2]
 
     def after_physics(self, steps: int) -> None:
-        """Take note of so many physics steps."""
+        """Take note of so many physics steps, which the episodes have counted."""
+        for sense in self.senses.values():
+            sense.after_physics()
         if self.fly.detect_flip:
             load = np.linalg.norm(self.leg_forces(), axis=2).sum(axis=1)
             self._airborne[...] = (self._airborne + steps) * (load < _AIRBORNE)
@@ -89,7 +125,9 @@ class Rig:
         return self.body.forces(self._legs).reshape(len(self.ctrl), 6, -1, 3).sum(axis=2)
 
     def info(self) -> dict[str, Array]:
-        info = {}
+        info: dict[str, Array] = {}
+        for sense in self.senses.values():
+            info |= sense.info()
         if self.fly.detect_flip:
             info["flip"] = self.body.xmat[:, self.body.thorax, 8] < 0
             info["flip_counter"] = self._airborne.copy()

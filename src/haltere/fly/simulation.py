@@ -1,8 +1,9 @@
 """`Simulation` and `SingleFlySimulation`: FlyGym's Gymnasium interface."""
 
+import contextlib
 import copy
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import gymnasium
@@ -19,7 +20,9 @@ from haltere.env.simulated import STATE_FORMAT, load_or_restore
 from haltere.fly.arenas.base import BaseArena, FlatTerrain
 from haltere.fly.assembly import GRAVITY, Elements, assemble
 from haltere.fly.body.fly import Fly
+from haltere.fly.episodes import Episodes
 from haltere.fly.film.cameras import Camera
+from haltere.fly.film.overlay import Overlay
 from haltere.fly.physics import Physics, PhysicsError
 from haltere.fly.rig import Rig
 from haltere.observation.host import named_buffer
@@ -54,7 +57,7 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
         physics: MuJoCo's model and data.
     """
 
-    metadata: dict[str, Any] = {"render_modes": []}  # noqa: RUF012 (Gymnasium's convention)
+    metadata: dict[str, Any] = {"render_modes": []}
 
     def __init__(
         self,
@@ -126,9 +129,9 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
     ) -> tuple[Any, Info]:
         """Start again, and empty the cameras."""
         super().reset(seed=seed)
-        self._restart()
+        self._restart(self.np_random.random())
         self.arena.reset(self.physics)
-        self.physics.forward()
+        self._look_around()
         for camera in self.cameras:
             camera.reset()
         observations, info = {}, {}
@@ -148,11 +151,13 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
             )
         for fly in flies:
             fly.pre_step(action[fly.name], self)
+        self.arena._now = self._episodes, 0
+        self._episodes.move(1)
         self.arena.step(dt=self.timestep, physics=physics)
         self._fault = physics._step()
         if self._fault is not None:
             return self._truncated()
-        self._steps += 1
+        self._episodes.steps += 1
         observations, info, reward, terminated, truncated = {}, {}, 0.0, False, False
         for fly in flies:
             self._rigs[fly.name].after_physics(1)
@@ -194,6 +199,7 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
             "parts": {name: part.get_state() for name, part in self._parts.items()},
             "last": copy.deepcopy(self._last),
             "fault": self._fault,
+            "np_random": copy.deepcopy(self.np_random.bit_generator.state),
         }
 
     def set_state(self, state: State) -> None:
@@ -201,7 +207,8 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
         load_or_restore(state, self.get_state(), self._load)
 
     def __getstate__(self) -> tuple[dict[str, Any], mujoco.MjModel, State]:
-        own = {k: v for k, v in vars(self).items() if k not in ("physics", "_rigs", "_source")}
+        remade = "physics", "_episodes", "_rigs", "_source"
+        own = {key: value for key, value in vars(self).items() if key not in remade}
         return own, self.physics._model, self.get_state()
 
     def __setstate__(self, saved: tuple[dict[str, Any], mujoco.MjModel, State]) -> None:
@@ -217,22 +224,43 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
     def _connect(self, model: mujoco.MjModel, elements: Elements) -> None:
         self.physics = Physics(model, elements)
         self._source = Single(model, self.physics._data)
-        self._steps = self._buffer("haltere/steps", dtype=np.int64)
-        self._rigs = {fly.name: Rig(fly, self.arena) for fly in self.flies}
+        self._episodes = Episodes(self.arena, self._source, self._buffer, 1)
+        self._rigs = {fly.name: self._rig(fly) for fly in self.flies}
         for rig in self._rigs.values():
-            rig.attach(self._source, self._buffer)
+            rig.attach(self._episodes)
+            if rig.eyes is not None:
+                rig.eyes.around = self._staged
         self._restart()
-        self.physics.forward()
+        self._look_around()
         for fly in self.flies:
             fly.post_init(self)
 
-    def _restart(self) -> None:
+    def _rig(self, fly: Fly) -> Rig:
+        return Rig(fly, self.arena)
+
+    def _look_around(self) -> None:
+        self.physics.forward()
+        for rig in self._rigs.values():
+            rig.restart(np.arange(1))
+
+    @contextlib.contextmanager
+    def _staged(self) -> Iterator[None]:
+        self.arena.pre_visual_render_hook(self.physics)
+        self.physics._catch_up()
+        try:
+            yield
+        finally:
+            self.arena.post_visual_render_hook(self.physics)
+
+    def _restart(self, draw: float = 0.0) -> None:
         data = self.physics._data
         mujoco.mj_resetData(self.physics._model, data)
         for array in self._buffers.values():
             array[...] = 0
         for rig in self._rigs.values():
             rig.pose(data.qpos, data.ctrl)
+        self.arena._now, self._episodes.draws[0] = (self._episodes, 0), draw
+        self._episodes.move()
         self._fault = None
 
     def _truncated(self) -> Step:
@@ -254,6 +282,9 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
         for fly in self.flies:
             fly.update_colors(self.physics)
 
+    def _decorate(self, camera: Camera, overlay: Overlay) -> None:
+        """Draw on a frame."""
+
     def _load(self, state: State) -> None:
         self.physics._set_state(state)
         for name, array in self._buffers.items():
@@ -261,6 +292,7 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
         for name, part in self._parts.items():
             part.set_state(state["parts"][name])
         self._last, self._fault = copy.deepcopy(state["last"]), state["fault"]
+        self.np_random.bit_generator.state = state["np_random"]
 
 
 class SingleFlySimulation(Simulation):

@@ -134,6 +134,7 @@ class HybridTurningController(_Steered, SingleFlySimulation):
         options: dict[str, Any] | None = None,
     ) -> tuple[Any, Info]:
         """The oscillators start as given here or to the constructor, or else at drawn phases."""
+        seed = self._steering.unused_seed if seed is None else seed
         self._steering.reset(seed, init_phases, init_magnitudes)
         return super().reset(seed=seed, options=options)
 

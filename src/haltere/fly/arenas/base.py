@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 import mujoco
 import numpy as np
 
-from haltere._checks import Array, number, vector
+from haltere._checks import Array, number, numeric, vector
 from haltere.fly.remade import Remade
 
 if TYPE_CHECKING:
+    from haltere.fly.episodes import Episodes
     from haltere.fly.physics import Physics
 
 FRICTION = (1.0, 0.005, 0.0001)
@@ -25,6 +26,7 @@ class BaseArena(Remade):
 
     tethers = False
     """Whether a fly's thorax is fixed in place."""
+    _now: "tuple[Episodes, int] | None" = None
 
     def __init__(self, friction: Sequence[float] = FRICTION) -> None:
         self.friction = vector("friction", friction, 3)
@@ -50,7 +52,24 @@ class BaseArena(Remade):
 
     def get_olfaction(self, sensor_pos: Array) -> Array:
         """Hook: `(odor_dimensions, sensors)` intensities at `(sensors, 3)` positions."""
-        return np.zeros((self.odor_dimensions, len(sensor_pos)))
+        places = numeric("sensor_pos", sensor_pos).astype(np.float64)
+        if places.ndim != 2 or places.shape[1] != 3:
+            raise ValueError(f"sensor_pos must have shape (sensors, 3), got {places.shape}")
+        return self._olfaction(places[None], *self._instant())[0]
+
+    def get_poses(self, seconds: Array, draws: Array) -> dict[str, Array]:
+        """Hook: by name, where bodies with `mocap=True` are at `(n,)` times since a reset.
+
+        A pose is `(n, 3)`, or `(n, 7)` with a quaternion. `draws` has a number from 0 to 1 that is
+        drawn for each episode. Batched tasks call this too.
+        """
+        return {}
+
+    def pre_visual_render_hook(self, physics: "Physics") -> None:
+        """Hook: in a `Simulation`, eyes are about to take a frame."""
+
+    def post_visual_render_hook(self, physics: "Physics") -> None:
+        """Hook: they have taken it."""
 
     def reset(self, physics: "Physics") -> None:
         """Hook: a `Simulation` is starting again."""
@@ -61,6 +80,17 @@ class BaseArena(Remade):
     def get_spawn_position(self, rel_pos: Array, rel_angle: Array) -> tuple[Array, Array]:
         """Hook: where a fly with this `spawn_pos` and `spawn_orientation` starts."""
         return rel_pos, rel_angle
+
+    def _olfaction(self, places: Array, seconds: Array, draws: Array) -> Array:
+        """`get_olfaction` for a batch of simulations, in float32."""
+        return np.zeros((len(places), self.odor_dimensions, places.shape[1]), np.float32)
+
+    def _instant(self) -> tuple[Array, Array]:
+        """The time and the draw of the simulation that it was last in."""
+        if self._now is None:
+            return np.zeros(1), np.zeros(1)
+        episodes, row = self._now
+        return episodes.seconds[row : row + 1], episodes.draws[row : row + 1]
 
 
 class FlatTerrain(BaseArena):
@@ -73,6 +103,8 @@ class FlatTerrain(BaseArena):
         scale_bar_pos: Where to draw a black bar 1 mm long, along x.
     """
 
+    _greys, _repeats = (0.3, 0.4), 10  # of the chequers
+
     def __init__(
         self,
         size: Sequence[float] = (100.0, 100.0),
@@ -82,11 +114,14 @@ class FlatTerrain(BaseArena):
     ) -> None:
         super().__init__(friction)
         self.spec.add_texture(
-            name="grid", type=mujoco.mjtTexture.mjTEXTURE_2D, width=300, height=300,
-            builtin=mujoco.mjtBuiltin.mjBUILTIN_CHECKER, rgb1=[0.3] * 3, rgb2=[0.4] * 3,
+            name="grid", type=mujoco.mjtTexture.mjTEXTURE_2D, width=64, height=64,
+            builtin=mujoco.mjtBuiltin.mjBUILTIN_CHECKER, rgb1=[self._greys[0]] * 3,
+            rgb2=[self._greys[1]] * 3,
         )  # fmt: skip
         alpha = number("ground_alpha", ground_alpha, 0, 1)
-        grid = self.spec.add_material(name="grid", texrepeat=(60, 60), rgba=(1, 1, 1, alpha))
+        grid = self.spec.add_material(
+            name="grid", texrepeat=[self._repeats] * 2, rgba=(1, 1, 1, alpha)
+        )
         grid.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "grid"
         extent = np.append(vector("size", size, 2), 1)
         self.spec.worldbody.add_geom(

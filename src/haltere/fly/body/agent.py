@@ -56,10 +56,10 @@ class Agent:
 
     def post_init(self, sim: "Simulation") -> None:
         """Hook: the simulation has its physics."""
-        shapes = {key: read().shape[1:] for key, read in sim._rigs[self.name].readings.items()}
-        self.observation_space = spaces.Dict(
-            [(key, spaces.Box(-np.inf, np.inf, shape)) for key, shape in shapes.items()]
-        )
+        rig, boxes = sim._rigs[self.name], []
+        for key, read in rig.readings.items():
+            boxes.append((key, spaces.Box(*rig.bounds(key) or (-np.inf, np.inf), read().shape[1:])))
+        self.observation_space = spaces.Dict(boxes)
 
     def reset(self, sim: "Simulation", **kwargs: Any) -> tuple[Observation, Info]:
         """Hook: the physics is in its start state. `kwargs` has the `seed`."""

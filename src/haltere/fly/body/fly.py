@@ -1,5 +1,6 @@
 """`Fly`: the options of one fly, and its model."""
 
+import functools
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -9,13 +10,14 @@ from typing import Any, Literal
 import mujoco
 from numpy.typing import ArrayLike
 
-from haltere._checks import Array, number, pair, positive, vector
+from haltere._checks import Array, integer, number, pair, positive, vector
 from haltere._names import require_known
 from haltere.fly.body import anatomy
 from haltere.fly.body.agent import Agent
 from haltere.fly.body.model import add_meshes, build_spec
 from haltere.fly.body.pose import KinematicPose, get_preprogrammed_pose
 from haltere.fly.remade import Remade
+from haltere.fly.senses.retina import Retina
 
 _NUMBERS = itertools.count()
 
@@ -51,6 +53,12 @@ class Fly(Agent, Remade):
             hard as the timestep allows: FlyGym's values throw the fly off rough ground at 1 ms.
         enable_adhesion: Give each foot an action, from 0 to 1, that presses it to what it touches.
         adhesion_force: The force for an action of 1, µN.
+        enable_olfaction: Observe "odor_intensity". The arena must have odour.
+        enable_vision: Observe "vision".
+        render_raw_vision: Also put both eyes' fisheye pictures into `info["raw_vision"]`.
+        vision_refresh_rate: Frames a second. The last frame is held in between.
+        rays_per_ommatidium: More give smoother edges, and take longer.
+        draw_sensor_markers: Films show where the eyes and the odour sensors are.
         draw_adhesion: In films, an adhering foot is dark blue, or light blue if it touches nothing.
         head_stabilization_model: "thorax" turns the head against the thorax's roll and pitch. Or a
             function from the observed joint angles and contact forces to the head's roll and pitch.
@@ -94,6 +102,12 @@ class Fly(Agent, Remade):
         contact_solimp: Sequence[float] | None = None,
         enable_adhesion: bool = False,
         adhesion_force: float = 40.0,
+        enable_olfaction: bool = False,
+        enable_vision: bool = False,
+        render_raw_vision: bool = False,
+        vision_refresh_rate: float = 500.0,
+        rays_per_ommatidium: int = 4,
+        draw_sensor_markers: bool = False,
         draw_adhesion: bool = False,
         head_stabilization_model: str | Callable[[Array, Array], ArrayLike] | None = None,
         neck_kp: float | None = None,
@@ -139,6 +153,12 @@ class Fly(Agent, Remade):
         self.enable_adhesion = enable_adhesion
         self.adhesion_force = number("adhesion_force", adhesion_force, 0)
         self.detect_flip, self.draw_adhesion = detect_flip, draw_adhesion
+        self.enable_olfaction, self.enable_vision = enable_olfaction, enable_vision
+        if render_raw_vision and not enable_vision:
+            raise ValueError("render_raw_vision needs enable_vision")
+        self.render_raw_vision, self.draw_sensor_markers = render_raw_vision, draw_sensor_markers
+        self.vision_refresh_rate = positive("vision_refresh_rate", vision_refresh_rate)
+        self.rays_per_ommatidium = integer("rays_per_ommatidium", rays_per_ommatidium, 1, 32)
         self.head_stabilization_model = head_stabilization_model
         if head_stabilization_model is not None:
             if not callable(head_stabilization_model):
@@ -149,6 +169,11 @@ class Fly(Agent, Remade):
         self.spec = build_spec(self)
         if mesh_dir is not None:
             add_meshes(self.spec, Path(mesh_dir).expanduser())
+
+    @functools.cached_property
+    def retina(self) -> Retina:
+        """That of each eye. It may be replaced until a simulation is made."""
+        return Retina()
 
     @property
     def model(self) -> mujoco.MjSpec:
@@ -171,8 +196,8 @@ class Fly(Agent, Remade):
         return [self.spec.actuator(f"{f}_adhesion") for f in anatomy.FEET if self.enable_adhesion]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kept = "name", "actuated_joints", "monitored_joints"
-        return *super().__reduce__(), {key: getattr(self, key) for key in kept}
+        kept = "name", "actuated_joints", "monitored_joints", "retina"
+        return *super().__reduce__(), {key: vars(self)[key] for key in kept if key in vars(self)}
 
 
 def _names(kind: str, given: Sequence[str], known: Sequence[str]) -> list[str]:

@@ -24,7 +24,17 @@ _COLOURS = {
 # Collision bits: one for the arena, then three for each fly. Those hold the number of a leg, or 6
 # for the trunk, in `contype` and its complement in `conaffinity`: so two parts meet if they differ.
 _ARENA, _PARTS, MAX_FLIES = 1, 0b1110, 10
-_HIDDEN = 3  # a geom group that neither eyes nor cameras see
+SEEN_GROUPS, FILM_ONLY, _HIDDEN = (0, 1), 2, 3  # of geoms: for eyes and cameras, cameras, neither
+EYES = {  # segment, position, and turns about the fixed x, y and z axes
+    "LEye_view": ("LEye", (-0.03, 0.38, 0), (1.57, 0, -0.47)),
+    "REye_view": ("REye", (-0.03, -0.38, 0), (-1.57, 3.14, 0.47)),
+}
+NOSE = {
+    "LMaxillaryPalp_sensor": ("Rostrum", (-0.3, 0.3, -0.3), (0, 0, 0)),
+    "RMaxillaryPalp_sensor": ("Rostrum", (-0.3, -0.3, -0.3), (0, 0, 0)),
+    "LAntenna_sensor": ("LFuniculus", (0.04, 0, -0.2), (0, 0, 0)),
+    "RAntenna_sensor": ("RFuniculus", (0.04, 0, -0.2), (0, 0, 0)),
+}
 _SOFT, _COARSE = (0.9, 0.9, 1e-4, 0.5, 2.0), 1e-3  # a `solimp`, and the timestep that needs it
 
 
@@ -60,6 +70,10 @@ def build_spec(fly: "Fly") -> mujoco.MjSpec:
     for joint in neck:
         motor = spec.add_actuator(name=joint, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         motor.set_to_position(kp=fly.neck_kp)
+    if fly.enable_vision:
+        _add_sites(fly, spec, EYES, (0.07, 0.45, 0.35, 1))
+    if fly.enable_olfaction:
+        _add_sites(fly, spec, NOSE, (0.08, 0.4, 0.9, 1))
     return spec
 
 
@@ -116,6 +130,16 @@ def _add_geom(fly: "Fly", body: mujoco.MjsBody, shape: dict[str, Any]) -> None:
     geom.priority, geom.friction = 1, fly.friction
     geom.solref = fly.contact_solref
     geom.solimp = _SOFT if fly.contact_solimp is None else fly.contact_solimp
+
+
+def _add_sites(fly: "Fly", spec: mujoco.MjSpec, sites: dict[str, Any], rgba: Any) -> None:
+    for name, (segment, pos, angles) in sites.items():
+        site = spec.body(segment).add_site(name=name, pos=pos, group=_HIDDEN)
+        mujoco.mju_euler2Quat(site.quat, np.array(angles, np.float64), "XYZ")
+        if fly.draw_sensor_markers:
+            spec.body(segment).add_geom(
+                pos=pos, size=(0.06, 0, 0), rgba=rgba, group=FILM_ONLY, contype=0, conaffinity=0
+            )
 
 
 def _spring(fly: "Fly", joint: str) -> tuple[float, float]:

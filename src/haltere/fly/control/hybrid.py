@@ -143,7 +143,7 @@ class HybridWalking(ControllerBlock):
         phases, magnitudes, net_corrections: `(N, 6)`, live.
     """
 
-    action_names = ["left", "right"]  # noqa: RUF012
+    action_names = ["left", "right"]
 
     def __init__(self, env: Any, rig: Rig, hybrid: Hybrid) -> None:
         super().__init__(env)

@@ -49,7 +49,7 @@ class RuleBasedController:
         leg_phases, mask_is_stepping, rule1_scores, rule2_scores, rule3_scores: For each leg.
     """
 
-    legs = list(LEGS)  # noqa: RUF012
+    legs = list(LEGS)
 
     def __init__(
         self,

@@ -28,8 +28,8 @@ class PreprogrammedSteps:
         neutral_pos: For each leg, `(7, 1)` angles.
     """
 
-    legs = list(anatomy.LEGS)  # noqa: RUF012
-    dofs_per_leg = list(anatomy.DOFS)  # noqa: RUF012
+    legs = list(anatomy.LEGS)
+    dofs_per_leg = list(anatomy.DOFS)
 
     def __init__(self, *, neutral_pose_phases: Sequence[float] = (math.pi,) * 6) -> None:
         table = json.loads(Path(__file__).with_name("steps.json").read_text())

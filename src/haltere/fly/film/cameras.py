@@ -104,6 +104,7 @@ class Camera:
         """Drop the frames."""
         self._frames: list[Array] = []
         self._timestamp_per_frame: list[float] = []
+        self._views: list[Array] = []  # through the eyes of the fly that is filmed
 
     def save_video(self, path: str | os.PathLike[str], stabilization_time: float = 0.02) -> None:
         """Write an MP4 file, without the first simulated seconds, in which the fly drops."""
@@ -146,7 +147,10 @@ class Camera:
         live = sim.physics._data.camera(self.camera_id)
         self._aim(sim, live.xpos, live.xmat.reshape(3, 3))
         overlay = Overlay(self._picture.render(), live, sim.physics._model.cam_fovy[live.id])
+        sim._decorate(self, overlay)
         self._annotate(sim, overlay)
+        rigs = (sim._rigs[name] for name in [*self.targeted_fly_names, *sim._rigs])
+        self._views += [rig.eyes.read()[0] for rig in rigs if rig.eyes is not None][:1]
         self._frames.append(overlay.frame())
         self._timestamp_per_frame.append(sim.curr_time)
         return self._frames[-1]

@@ -39,6 +39,18 @@ class Overlay:
         along = (direction @ self._axes)[:2] * (1, -1) / np.linalg.norm(direction)
         self._arrow(tail, tail + reach * along, colour, head)
 
+    def ground(self) -> Array:
+        """`(rows, columns, 3)`: the floor under every other pixel, and NaN under the sky."""
+        down, across = np.indices((self.image.height // 2, self.image.width // 2)) * 2 + 1.0
+        x, y = across - self._centre[0], self._centre[1] - down
+        rays = np.stack([x, y, np.full_like(x, -self._focal)], axis=-1) @ self._axes.T
+        return self._pos - rays * self._pos[2] / np.where(rays[..., 2:] < 0, rays[..., 2:], np.nan)
+
+    def tint(self, colour: Colour, opacity: Array) -> None:
+        """Lay a colour over the frame, as opaque as an image of any size says."""
+        mask = Image.fromarray((255 * opacity).astype(np.uint8)).resize(self.image.size)
+        self.image.paste(colour, mask=mask)
+
     def caption(self, text: str) -> None:
         size = max(8, self.image.height // 24)
         font, text = ImageFont.load_default(size), text.replace("×", "x")  # which it lacks

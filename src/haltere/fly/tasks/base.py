@@ -16,10 +16,14 @@ from haltere.fly.assembly import GRAVITY, assemble
 from haltere.fly.body import anatomy
 from haltere.fly.body.agent import HOOKS
 from haltere.fly.body.fly import Fly
+from haltere.fly.episodes import Episodes
 from haltere.fly.rig import Rig
+from haltere.observation.host import Manager
 from haltere.observation.manager import Observation, ObservationManager
+from haltere.observation.random import salt_of
 
 _CONTACT = 0.1  # µN, a hundredth of the weight
+_ARENA_HOOKS = "reset", "step", "pre_visual_render_hook", "post_visual_render_hook"
 
 
 class FlyTask(ManagedEnvironment):
@@ -38,6 +42,7 @@ class FlyTask(ManagedEnvironment):
 
     length_unit = "mm"
     _persistent = True  # poses are read at every physics step
+    _fly_options: dict[str, Any] = {}
 
     def __init__(
         self,
@@ -48,36 +53,54 @@ class FlyTask(ManagedEnvironment):
         gravity: Sequence[float] = GRAVITY,
         **kwargs: Any,
     ) -> None:
-        self.fly = Fly("fly", enable_adhesion=True) if fly is None else fly
-        self.arena = FlatTerrain() if arena is None else arena
+        self.fly = Fly("fly", enable_adhesion=True, **self._fly_options) if fly is None else fly
+        self.arena = self._default_arena() if arena is None else arena
         scene, _ = assemble([self.fly], self.arena, timestep, gravity)
         _refuse_hooks(self.fly, Fly, HOOKS)
-        _refuse_hooks(self.arena, BaseArena, ("reset", "step"))
+        _refuse_hooks(self.arena, BaseArena, _ARENA_HOOKS)
         super().__init__(scene.spec, **kwargs)
 
     def config(self) -> None:
         fly = self.fly
-        self.rig, self.thorax = Rig(fly, self.arena), Entity(self, f"{fly.name}/Thorax")
+        self.rig, self.thorax = self._rig(), Entity(self, f"{fly.name}/Thorax")
         if feet := [f"{fly.name}/{foot}" for foot in anatomy.FEET if foot in fly.floor_collisions]:
             self.feet = ContactManager(self, feet, threshold=_CONTACT)
-        ObservationManager(self, self._observed(), concatenate=False)
+        self.add_manager(_Restarting(self.rig))
+        readings = self.rig.readings.items()
+        self._observe_fly({k: {"fn": read, "clip": self.rig.bounds(k)} for k, read in readings})
 
     def apply_actions(self, actions: Array) -> None:
         if self.offset:
-            self.rig.after_physics(self.timing.control)
+            self._after_physics()
         self.rig.ctrl[:, self._controls] = actions
         self.rig.before_physics()
+        self.rig.episodes.move(self.timing.control)
+
+    def reset_state(self, envs_idx: Array) -> None:
+        drawn = self.random.keyed(salt_of("haltere/draws"), 0, 1, envs_idx=envs_idx)
+        self.rig.episodes.draws[envs_idx] = drawn[:, 0]
+        self.rig.episodes.move(0, envs_idx)
+        super().reset_state(envs_idx)
 
     def compute_terminations(self) -> tuple[Array, Array]:
-        self.rig.after_physics(self.timing.control)
+        self._after_physics()
         return super().compute_terminations()
 
-    def _observed(self) -> dict[str, Any]:
-        """The observation's terms."""
-        return {name: {"fn": read} for name, read in self.rig.readings.items()}
+    def _default_arena(self) -> BaseArena:
+        return FlatTerrain()
+
+    def _rig(self) -> Rig:
+        return Rig(self.fly, self.arena)
+
+    def _observe_fly(self, terms: dict[str, Any]) -> None:
+        ObservationManager(self, terms, concatenate=False)
+
+    def _after_physics(self) -> None:
+        self.rig.episodes.steps += self.timing.control
+        self.rig.after_physics(self.timing.control)
 
     def _build_sources(self) -> None:
-        self.rig.attach(self.world, self.buffer)
+        self.rig.attach(Episodes(self.arena, self.world, self.buffer, self.timing.step))
         self.rig.pose(self.world.start_qpos, self.world.start_ctrl)
         columns = np.concatenate([self.rig.motors, self.rig.pads])
         in_order = np.array_equal(columns, np.arange(len(columns)))
@@ -93,10 +116,18 @@ class FlyTask(ManagedEnvironment):
         return super()._info(observations) | masked(self.rig.info(), self._everyone)
 
 
+class _Restarting(Manager):
+    def __init__(self, rig: Rig) -> None:
+        self._rig = rig
+
+    def reset(self, envs_idx: Array) -> None:
+        self._rig.restart(envs_idx)
+
+
 def _refuse_hooks(thing: object, base: type, hooks: Sequence[str]) -> None:
     for hook in hooks:
         if getattr(type(thing), hook) is not getattr(base, hook):
             raise ValueError(
                 f"{type(thing).__name__} overrides {hook}(), which only a Simulation calls: "
-                "use one, or subclass the batched task"
+                "use one, or subclass the batched task, or move an arena's bodies in get_poses()"
             )

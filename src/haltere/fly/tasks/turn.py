@@ -11,6 +11,8 @@ from haltere.fly.control.hybrid import Hybrid, HybridWalking
 from haltere.fly.tasks.base import FlyTask
 from haltere.observation.manager import Observation
 
+_DEFAULTS: dict[str, Any] = {"timestep": 1e-3, "dt": 0.01, "max_episode_length_sec": 5}
+
 
 class FlyTurn(FlyTask):
     """Steer a walking fruit fly with a descending drive for each side, at 100 Hz.
@@ -21,12 +23,10 @@ class FlyTurn(FlyTask):
         kwargs: See `FlyTask`. By default the controller runs at every physics step.
     """
 
+    _defaults: dict[str, Any] = {}
+
     def __init__(self, *, gait: str = "tripod", reflexes: bool = True, **kwargs: Any) -> None:
-        options: dict[str, Any] = {
-            "timestep": 1e-3,
-            "dt": 0.01,
-            "max_episode_length_sec": 5,
-        } | kwargs
+        options = _DEFAULTS | self._defaults | kwargs
         super().__init__(**{"control_dt": options["timestep"]} | options)
         self._hybrid = Hybrid(phase_biases=get_cpg_biases(gait), reflexes=reflexes)
 

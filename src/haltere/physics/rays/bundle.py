@@ -29,6 +29,7 @@ class Rays:
         spread: The angle between neighbours in radians, to fade textures too fine to resolve.
         headlight: The direction in which the model's headlight shines; by default along each ray.
         image: The shape is `(height, width)` and neighbours are adjacent, which spares the sort.
+        grouped: The shape is `(groups, rays)`, and each group lies side by side in one tile.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Rays:
         spread: float = 0.0,
         headlight: ArrayLike | None = None,
         image: bool = False,
+        grouped: bool = False,
     ) -> None:
         aims, starts = _vectors("directions", directions), _vectors("origins", origins)
         try:
@@ -72,7 +74,13 @@ class Rays:
         if not ((table[:, NEAR] >= 0) & (table[:, NEAR] < table[:, FAR])).all():
             raise ValueError("rays need 0 <= near < far")
 
-        order = _blocks(*self.shape) if image else _clusters(table)
+        if image:
+            order = _blocks(*self.shape)
+        else:
+            each = self.shape[-1] if grouped else 1
+            groups = _clusters(table.reshape(-1, each, RAY)[:, :, :NEAR].mean(axis=1), TILE // each)
+            lanes = np.arange(TILE) % (TILE // each * each)
+            order = groups[:, lanes // each] * each + lanes % each
         self.order: Array = order.astype(np.uint32)
         """`(tiles, TILE)`: the ray in each lane. Spare lanes repeat a neighbour."""
         self.tiles = aligned(1, len(order), RAY, TILE)
@@ -108,19 +116,18 @@ def _blocks(height: int, width: int) -> Array:
     return (rows[:, :, None] * width + columns[:, None, :]).reshape(-1, TILE)
 
 
-def _clusters(table: Array) -> Array:
+def _clusters(points: Array, room: int) -> Array:
     """Cut the bundle across its widest extent, again and again, at whole powers of two tiles."""
-    points = table[:, :NEAR].copy()
     # Origins that lie a whole bundle apart count for less than a modest turn, in any unit.
     points[:, :DIRECTION] /= 4 * np.ptp(points[:, :DIRECTION], axis=0).max() or 1
     tiles, pending = [], [np.arange(len(points))]
     while pending:
         part = pending.pop()
-        if len(part) <= TILE:
-            tiles.append(np.resize(part, TILE))
+        if len(part) <= room:
+            tiles.append(np.resize(part, room))
             continue
         own = points[part]
-        cut = 1 << ((len(part) - 1).bit_length() - 1)
+        cut = room << (((len(part) - 1) // room).bit_length() - 1)
         part = part[np.argsort(own[:, np.ptp(own, axis=0).argmax()], kind="stable")]
         pending += [part[cut:], part[:cut]]
     return np.array(tiles)

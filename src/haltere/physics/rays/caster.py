@@ -11,7 +11,7 @@ from haltere._checks import Array, EnvIndices, env_indices, integer, numeric
 from haltere._names import Patterns, match
 from haltere.physics.rays import surfaces
 from haltere.physics.rays.bundle import Rays
-from haltere.physics.rays.layout import ALPHA, HFIELD, MESH, SKYBOX
+from haltere.physics.rays.layout import ALPHA, BLACK_SKY, HFIELD, MESH, SKYBOX, WHITE_SKY
 from haltere.physics.rays.looks import looks_of, looks_vary, texture_table
 from haltere.physics.rays.scenery import Appearance, Geometry, Scenery, lights_of
 from haltere.physics.rays.source import Source, frozen
@@ -46,6 +46,7 @@ class Caster:
         groups: The geom groups that are seen, from 0 to 5; by default all.
         exclude: Names or patterns of bodies whose geoms are not seen.
         static: See only geoms that collide and that no joint moves: the ground and its obstacles.
+        white_sky: Where the model has no skybox, a miss is white and not black.
 
     Attributes:
         geoms: The ids of the geoms that those leave.
@@ -58,8 +59,9 @@ class Caster:
         groups: Sequence[int] | None = None,
         exclude: Patterns | None = None,
         static: bool = False,
+        white_sky: bool = False,
     ) -> None:
-        self.source = source
+        self.source, self._bare_sky = source, WHITE_SKY if white_sky else BLACK_SKY
         model = source.model
         if model.ngeom > MAX_GEOMS:
             raise ValueError(f"rays can see at most {MAX_GEOMS:,} geoms, not {model.ngeom:,}")
@@ -147,7 +149,7 @@ class Caster:
             has_uv = (self._kinds >= MESH) & (model.geom_dataid >= 0)
             has_uv[has_uv] = model.mesh_texcoordadr[model.geom_dataid[has_uv]] >= 0
             skies = np.flatnonzero(model.tex_type == SKYBOX).tolist()
-            self._textures = has_uv, texture_table(model), [*skies, -1][0]
+            self._textures = has_uv, texture_table(model), [*skies, self._bare_sky][0]
         has_uv, table, sky = self._textures
         lights = lights_of(self.source, rows, shadows)
         return Appearance(has_uv, looks, table, frozen(model.tex_data), sky, *lights)

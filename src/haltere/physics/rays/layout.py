@@ -45,6 +45,7 @@ SPOT, DIRECTIONAL, POINT, ALONG_RAY = 0, 1, 2, -1
 # Textures: (textures, MEAN + 3), where MEAN is the mean red, green and blue. FORM is `mjtTexture`.
 FORM, FIRST, WIDTH, HEIGHT, CHANNELS, MEAN = range(6)
 FLAT, CUBE, SKYBOX = range(3)
+BLACK_SKY, WHITE_SKY = -1, -2  # in place of a skybox's texture
 
 # What a ray does about a shape that it starts in: see `Rays`.
 WALL, IGNORE, BLOCK = range(3)

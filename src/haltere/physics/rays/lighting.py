@@ -118,6 +118,11 @@ def illuminate(
     for e in range(len(hits)):
         frame = frames[e]
         for t in range(hits.shape[1]):
+            met = False
+            for k in range(lanes):
+                met |= hits[e, t, GEOM, k] >= 0
+            if not met:  # `paint` does not read the light of a miss
+                continue
             _surface(rays[e % len(rays), t], hits[e, t], w)
             for k in range(3 * lanes):
                 w[_SUM + k] = _ZERO

@@ -8,6 +8,7 @@ import numpy as np
 from haltere._checks import Array
 from haltere._jit import kernel
 from haltere.physics.rays.layout import (
+    BLACK_SKY,
     BOX,
     CAPSULE,
     CHANNELS,
@@ -58,8 +59,15 @@ def paint(
     for e in range(len(hits)):
         own, row = e % len(rays), rows[e] % len(looks)
         for t in range(hits.shape[1]):
+            met = False
             for k in range(lanes):
                 w[_LEFT + k] = hits[e, t, GEOM, k]
+                met |= hits[e, t, GEOM, k] >= 0
+            if sky < 0 and not met:
+                for c in range(3):
+                    for k in range(lanes):
+                        light[e, t, c, k] = _ZERO if sky == BLACK_SKY else _ONE
+                continue
             for c in range(4):
                 for k in range(lanes):
                     w[_OUT + c * TILE + k] = light[e, t, c, k]
@@ -85,7 +93,7 @@ def paint(
                     _fetch(w, textures, i, texels)
                 else:
                     for k in range(3 * lanes):
-                        w[_TEXEL + k] = _ZERO if g < 0 else _ONE
+                        w[_TEXEL + k] = _ZERO if g < 0 and sky == BLACK_SKY else _ONE
                 for c in range(3):
                     colour = _ONE if g < 0 else looks[row, g, COLOUR + c]
                     glow = _ONE if g < 0 else looks[row, g, EMISSION]
@@ -95,8 +103,12 @@ def paint(
                         w[_OUT + c * TILE + k] = replace(
                             mine, painted * w[_TEXEL + c * TILE + k], lit
                         )
+                unpainted = False
                 for k in range(lanes):
-                    w[_LEFT + k] = replace(w[_LEFT + k] == geom, _DONE, w[_LEFT + k])
+                    w[_LEFT + k] = left = replace(w[_LEFT + k] == geom, _DONE, w[_LEFT + k])
+                    unpainted |= left != _DONE
+                if not unpainted:
+                    break
             for c in range(3):
                 for k in range(lanes):
                     light[e, t, c, k] = w[_OUT + c * TILE + k]

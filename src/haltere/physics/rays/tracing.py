@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
@@ -40,6 +41,8 @@ class Results(NamedTuple):
     hits: tuple[Array, Array] | None = None
     """Distances and geoms."""
     colour: Array | None = None
+    absorb: Callable[[Array, slice, slice], None] | None = None
+    """Is handed `(environments, tiles, 4, TILE)` colours, and which environments and tiles."""
 
 
 def require_castable(environments: int, rays: int) -> None:
@@ -94,19 +97,22 @@ def _trace_piece(
     rows, frames = scenery.rows[envs], frames[envs]
     tiles, order = rays.tiles[:, part], rays.order[part]
     cones = rays.cones[:, part.start // GROUP : part.stop // GROUP]
-    lit = results.colour is not None
+    lit = results.colour is not None or results.absorb is not None
     hits, shapes = _nearest(scenery, rows, frames, tiles, rays.cone, cones, rays.inside, lit)
     if results.hits is not None:
         _scatter(hits, order, results.hits[0][envs], results.hits[1][envs])
-    if results.colour is not None and (look := scenery.appearance) is not None:
+    if lit and (look := scenery.appearance) is not None:
         light = _light(scenery, look, envs, frames, tiles, hits)
         paint.paint(
             tiles, hits, shapes, frames, rows, scenery.geometry.kinds, look.has_uv, look.looks,
             look.textures, look.texels, look.sky, np.float32(rays.spread), light,
             aligned(paint.WORK),
         )  # fmt: skip
-        scale, offset = (255, 0.5) if results.colour.dtype == np.uint8 else (1, 0)
-        _scatter_colours(light, order, np.float32(scale), np.float32(offset), results.colour[envs])
+        if results.absorb is not None:
+            results.absorb(light, envs, part)
+        if (colour := results.colour) is not None:
+            scale, offset = (255, 0.5) if colour.dtype == np.uint8 else (1, 0)
+            _scatter_colours(light, order, np.float32(scale), np.float32(offset), colour[envs])
 
 
 def _nearest(

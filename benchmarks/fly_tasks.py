@@ -1,0 +1,86 @@
+"""How well the scripted policies find their way, over 16 seeds. The plume takes ten minutes.
+
+python benchmarks/fly_tasks.py [sight] [smell] [strides] [plume]
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from haltere.fly import PathIntegrator
+from haltere.fly.arenas.filaments import SOURCE
+
+SEEDS = 16
+
+
+def play(
+    env: Any, seconds: float, policy: Callable[[Any], Any] | None = None, seed: int = 0
+) -> Iterator[Any]:
+    observations, _ = env.reset(seed=seed)
+    yield observations
+    for _ in range(round(seconds / env.dt)):
+        observations = env.step((policy or env.scripted_policy)(observations))[0]
+        yield observations
+
+
+def make(task: str, **options: Any) -> Any:
+    return gymnasium.make_vec(f"haltere/{task}-v0", SEEDS, **options)
+
+
+def sight() -> None:
+    env = make("FlyVisualTaxis")
+    for name, policy in ("sighted", None), ("blind", lambda seen: env.scripted_policy(0 * seen)):
+        gaps = [env.world.body_pos("object") - env.thorax.pos for _ in play(env, 3, policy)]
+        furthest = np.linalg.norm(np.array(gaps)[..., :2], axis=-1).max(axis=0)
+        print(
+            f"Within 10 mm of the ball for 3 s, {name}: {(furthest < 10).sum()} of {SEEDS}; "
+            f"the furthest gets {furthest.max():.1f} mm away"
+        )
+
+
+def smell() -> None:
+    env = make("FlyOdorTaxis")
+    paths = np.array([env.thorax.pos[:, :2].copy() for _ in play(env, 5)])
+    nearest = np.linalg.norm(paths[:, :, None] - env.arena.odor_source[:, :2], axis=-1).min(axis=0)
+    print(
+        f"Within 3 mm of the attractive source in 5 s: {(nearest[:, 0] < 3).sum()} of {SEEDS}; "
+        f"none comes closer than {nearest[:, 1:].min():.1f} mm to an aversive one"
+    )
+
+
+def strides() -> None:
+    env = make("FlyPathIntegration")
+    known, new = (list(play(env, 10, seed=seed)) for seed in (0, SEEDS))
+    model = PathIntegrator(env.dt).fit([known])
+    misses = np.linalg.norm(model.integrate(new)[1][-1] - new[-1]["fly"][:, 0, :2], axis=1)
+    turn, distance = model.score([new])
+    print(
+        f"Held-out r² of heading {turn:.3f}, and of distance {distance:.3f}; "
+        f"after 10 s the median error in position is {np.median(misses):.1f} mm"
+    )
+
+
+def plume() -> None:
+    env = make("FlyPlume")
+
+    def anosmic(observations: Any) -> Any:
+        return env.scripted_policy(observations | {"odor_intensity": np.zeros((SEEDS, 1, 4))})
+
+    for name, policy in ("with", None), ("without", anosmic):
+        arrived, left, early = np.zeros((3, SEEDS), np.bool_)
+        for step, _ in enumerate(play(env, 120, policy)):
+            left |= ~env.arena.contains(env.thorax.pos)
+            arrived |= ~left & (np.linalg.norm(env.thorax.pos[:, :2] - SOURCE, axis=1) < 15)
+            early |= arrived & (step * env.dt <= 60)
+        print(
+            f"Within 15 mm of the plume's source in 120 s, {name} smell: {arrived.sum()} of "
+            f"{SEEDS} ({early.sum()} in 60 s)"
+        )
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["sight", "smell", "strides", "plume"]:
+        globals()[name]()

@@ -1,0 +1,109 @@
+"""Things to look at, which move by the clock."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import mujoco
+import numpy as np
+
+from haltere._checks import Array, integer, number, positive, vector
+from haltere._names import require_known
+from haltere.fly.arenas.base import FRICTION, FlatTerrain
+from haltere.fly.arenas.tethered import Tethered
+
+_WEAVE = 3.0  # rad/s
+_PERIOD = math.tau / _WEAVE
+
+
+class MovingObjArena(FlatTerrain):
+    """A black ball that weaves along x, heading along `(1, ±lateral_magnitude cos 3t)`.
+
+    Args:
+        size, friction: See `FlatTerrain`.
+        obj_radius, init_ball_pos: In mm.
+        move_speed: In mm/s.
+        move_direction: Whether it first goes "left" or "right", or "random" for each episode.
+        lateral_magnitude: 0 is straight.
+        seed: Changes which episodes go which way.
+    """
+
+    _greys, _repeats = (0.4, 0.5), 60
+
+    def __init__(
+        self,
+        size: Sequence[float] = (300.0, 300.0),
+        friction: Sequence[float] = FRICTION,
+        obj_radius: float = 1.0,
+        init_ball_pos: Sequence[float] = (5.0, 0.0),
+        move_speed: float = 10.0,
+        move_direction: Literal["left", "right", "random"] = "right",
+        lateral_magnitude: float = 2.0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(size, friction)
+        radius = positive("obj_radius", obj_radius)
+        self.init_ball_pos = np.append(vector("init_ball_pos", init_ball_pos, 2), radius)
+        require_known("move_direction", [move_direction], ["left", "right", "random"])
+        self.move_direction = move_direction
+        self._shuffle = np.random.default_rng(integer("seed", seed, 0, 2**63)).random()
+        self._times = np.linspace(0, _PERIOD, 4097)
+        middles = (self._times[1:] + self._times[:-1]) / 2
+        aims = 1 + 1j * number("lateral_magnitude", lateral_magnitude) * np.cos(_WEAVE * middles)
+        hops = aims / abs(aims) * number("move_speed", move_speed) * self._times[1]
+        self._lap = np.append(0, hops.cumsum())
+        self.object_body = self.spec.worldbody.add_body(
+            name="object", pos=self.init_ball_pos, mocap=True
+        )
+        self.object_body.add_geom(name="object", size=(radius, 0, 0), rgba=(0, 0, 0, 1))
+
+    @property
+    def ball_pos(self) -> Array:
+        """Where it is in the `Simulation`."""
+        return self.get_poses(*self._instant())["object"][0]
+
+    def get_poses(self, seconds: Array, draws: Array) -> dict[str, Array]:
+        laps, within = np.divmod(seconds, _PERIOD)
+        way = np.interp(within, self._times, self._lap)
+        side: Array | int = 1 if self.move_direction == "left" else -1
+        if self.move_direction == "random":
+            side = np.where((draws + self._shuffle) % 1 < 0.5, 1, -1)
+        pos = np.zeros((len(seconds), 3))
+        pos[:, 0], pos[:, 1] = way.real + laps * self._lap[-1].real, side * way.imag
+        return {"object": pos + self.init_ball_pos}
+
+
+class MovingBarArena(Tethered):
+    """An upright bar that circles a tethered fly.
+
+    Args:
+        azimuth_func: From seconds to degrees, where 90 is the fly's left.
+        visual_angle: The bar's width and height as seen from the origin, in degrees.
+        distance: In mm.
+        rgba: Its colour.
+    """
+
+    def __init__(
+        self,
+        azimuth_func: Callable[[float], float],
+        visual_angle: Sequence[float] = (10.0, 60.0),
+        distance: float = 12.0,
+        rgba: Sequence[float] = (0.0, 0.0, 0.0, 1.0),
+    ) -> None:
+        super().__init__()
+        if not callable(azimuth_func):
+            raise ValueError(f"azimuth_func must be a function of seconds, got {azimuth_func!r}")
+        self.azimuth_func, self.distance = azimuth_func, positive("distance", distance)
+        angles = vector("visual_angle", visual_angle, 2)
+        width, height = (math.radians(number("a visual_angle", a, 0.01, 179)) / 2 for a in angles)
+        self.cylinder = self.spec.worldbody.add_body(name="bar", mocap=True)
+        self.cylinder.add_geom(
+            name="bar", type=mujoco.mjtGeom.mjGEOM_CYLINDER, rgba=vector("rgba", rgba, 4),
+            size=(distance * math.sin(width), distance * math.tan(height), 0), contype=0,
+            conaffinity=0,
+        )  # fmt: skip
+
+    def get_poses(self, seconds: Array, draws: Array) -> dict[str, Array]:
+        degrees = [number("the azimuth", self.azimuth_func(t)) for t in seconds.tolist()]
+        angles = np.radians(degrees)
+        return {"bar": self.distance * np.stack([np.cos(angles), np.sin(angles), 0 * angles], 1)}

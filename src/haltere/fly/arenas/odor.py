@@ -1,0 +1,163 @@
+"""Odour that spreads from points."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import ArrayLike
+
+from haltere._checks import Array, integer, number, numeric, positive
+from haltere._jit import kernel
+from haltere.fly.arenas.base import FRICTION, BaseArena, FlatTerrain
+from haltere.fly.body.model import FILM_ONLY
+
+Law = Callable[[Array], ArrayLike]
+_COLOURS = (0.12, 0.47, 0.71, 1), (1, 0.5, 0.05, 1), (0.17, 0.63, 0.17, 1), (0.84, 0.15, 0.16, 1)
+
+
+def inverse_square(distance: Array) -> Array:
+    return distance**-2.0
+
+
+class _Scented(BaseArena):
+    @property
+    def odor_dimensions(self) -> int:
+        return int(self.peak_odor_intensity.shape[1])
+
+    @property
+    def num_odor_sources(self) -> int:
+        return len(self.odor_source)
+
+    def _scent(
+        self, sources: ArrayLike, peaks: ArrayLike, law: Law, colours: ArrayLike | None,
+        size: float, group: int,
+    ) -> None:  # fmt: skip
+        self.odor_source = table("odor_source", sources, None, 3)
+        count = len(self.odor_source)
+        self.peak_odor_intensity = table("peak_odor_intensity", peaks, count, None)
+        if not callable(law):
+            raise ValueError(f"diffuse_func must be a function of distances, got {law!r:.80}")
+        self.diffuse_func = law
+        colours = np.resize(_COLOURS, (count, 4)) if colours is None else colours
+        self.marker_colors = table("marker_colors", colours, count, 4)
+        for i, pos in enumerate(self.odor_source if number("marker_size", size, 0) else ()):
+            self.spec.worldbody.add_geom(
+                name=f"odor_source_{i}", type=mujoco.mjtGeom.mjGEOM_CAPSULE, size=(size, size, 0),
+                pos=pos, rgba=self.marker_colors[i], contype=0, conaffinity=0, group=group,
+            )  # fmt: skip
+
+    def _olfaction(self, places: Array, seconds: Array, draws: Array) -> Array:
+        sources = np.asarray(self.odor_source, np.float64)
+        peaks = np.asarray(self.peak_odor_intensity, np.float64)
+        if sources.shape != (len(peaks), 3):
+            raise ValueError(f"odor_source must have shape {len(peaks), 3}, got {sources.shape}")
+        if self.diffuse_func is inverse_square:
+            return _inverse_square(places, sources, peaks)
+        distances = np.linalg.norm(places[:, None] - sources[:, None], axis=3)
+        shares = numeric("what diffuse_func returns", self.diffuse_func(distances))
+        if shares.shape != distances.shape:
+            raise ValueError("diffuse_func must return one number for each distance in its array")
+        return (shares[:, :, None] * peaks[..., None]).sum(axis=1).astype(np.float32)
+
+
+class OdorArena(_Scented, FlatTerrain):
+    """Flat ground with sources of odour. Each adds its peak times `diffuse_func` of its distance.
+
+    Args:
+        size, friction: See `FlatTerrain`.
+        num_sensors: 4.
+        odor_source: `(sources, 3)` positions, mm.
+        peak_odor_intensity: `(sources, odours)`.
+        diffuse_func: From an array of distances to one of shares.
+        marker_colors, marker_size: Of a capsule at each source, which is not solid.
+    """
+
+    _repeats = 60
+
+    def __init__(
+        self,
+        size: Sequence[float] = (300.0, 300.0),
+        friction: Sequence[float] = FRICTION,
+        num_sensors: int = 4,
+        odor_source: ArrayLike = ((10.0, 0.0, 0.0),),
+        peak_odor_intensity: ArrayLike = ((1.0,),),
+        diffuse_func: Law = inverse_square,
+        marker_colors: ArrayLike | None = None,
+        marker_size: float = 0.25,
+    ) -> None:
+        super().__init__(size, friction)
+        self.num_sensors = integer("num_sensors", num_sensors, 4, 4)
+        self._scent(odor_source, peak_odor_intensity, diffuse_func, marker_colors, marker_size, 0)
+
+
+class ObstacleOdorArena(_Scented):
+    """Pillars and sources of odour on any terrain. Eyes do not see the sources' markers.
+
+    Args:
+        terrain: Another arena, which is left as it is.
+        obstacle_positions: `(pillars, 2)`, mm.
+        obstacle_colors: One for all, or one each.
+        obstacle_radius, obstacle_height: In mm.
+        odor_source, peak_odor_intensity, diffuse_func, marker_colors, marker_size: See `OdorArena`.
+    """
+
+    def __init__(
+        self,
+        terrain: BaseArena,
+        obstacle_positions: ArrayLike = ((7.5, 0.0), (12.5, 5.0), (17.5, -5.0)),
+        obstacle_colors: ArrayLike = (0.0, 0.0, 0.0, 1.0),
+        obstacle_radius: float = 1.0,
+        obstacle_height: float = 4.0,
+        odor_source: ArrayLike = ((25.0, 0.0, 2.0),),
+        peak_odor_intensity: ArrayLike = ((1.0,),),
+        diffuse_func: Law = inverse_square,
+        marker_colors: ArrayLike | None = None,
+        marker_size: float = 0.1,
+    ) -> None:
+        if not isinstance(terrain, BaseArena):
+            raise ValueError(f"terrain must be an arena, got {terrain!r:.80}")
+        super().__init__(terrain.friction.tolist())
+        self.terrain_arena, self.spec, self.tethers = terrain, terrain.spec.copy(), terrain.tethers
+        self.obstacle_positions = table("obstacle_positions", obstacle_positions, None, 2)
+        count, colours = len(self.obstacle_positions), numeric("obstacle_colors", obstacle_colors)
+        colours = np.tile(colours, (count, 1)) if colours.ndim == 1 else colours
+        self.obstacle_radius = positive("obstacle_radius", obstacle_radius)
+        half = positive("obstacle_height", obstacle_height) / 2
+        floor = terrain.get_spawn_position(np.zeros(3), np.zeros(3))[0][2]
+        for i, rgba in enumerate(table("obstacle_colors", colours, count, 4)):
+            self.spec.worldbody.add_geom(
+                name=f"obstacle_{i}", type=mujoco.mjtGeom.mjGEOM_CYLINDER, rgba=rgba,
+                size=(obstacle_radius, half, 0), pos=(*self.obstacle_positions[i], floor + half),
+            )  # fmt: skip
+        scent = odor_source, peak_odor_intensity, diffuse_func, marker_colors, marker_size
+        self._scent(*scent, FILM_ONLY)
+
+    def get_spawn_position(self, rel_pos: Array, rel_angle: Array) -> tuple[Array, Array]:
+        return self.terrain_arena.get_spawn_position(rel_pos, rel_angle)
+
+    def get_poses(self, seconds: Array, draws: Array) -> dict[str, Array]:
+        return self.terrain_arena.get_poses(seconds, draws)
+
+
+def table(what: str, value: Any, rows: int | None, columns: int | None) -> Array:
+    array = numeric(what, value).astype(np.float64, "C")
+    fits = array.ndim == 2 and rows in (None, len(array)) and columns in (None, array.shape[1])
+    if not fits or not np.isfinite(array).all():
+        shape = ", ".join("any" if size is None else str(size) for size in (rows, columns))
+        raise ValueError(f"{what} must be finite and of shape ({shape}), got {value!r:.80}")
+    return array
+
+
+@kernel
+def _inverse_square(places: Array, sources: Array, peaks: Array) -> Array:
+    out = np.empty((len(places), peaks.shape[1], places.shape[1]), np.float32)
+    for i, odour, sensor in np.ndindex(out.shape):
+        total = 0.0
+        for k in range(len(sources)):
+            squared = 0.0
+            for c in range(3):
+                squared += (places[i, sensor, c] - sources[k, c]) ** 2
+            total += peaks[k, odour] / squared
+        out[i, odour, sensor] = total
+    return out

@@ -1,0 +1,58 @@
+"""The clock of each simulation, and the parts of its arena that move by it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from haltere._checks import Array, numeric
+from haltere._names import require_known
+from haltere.physics.rays import Source
+
+if TYPE_CHECKING:
+    from haltere.fly.arenas.base import BaseArena
+
+Buffer = Callable[..., Array]
+"""Like `env.buffer`: makes state that is zeroed at reset and saved."""
+Rows = Array | slice
+
+
+class Episodes:
+    """What all the flies of a simulation share. Arrays have the simulation first.
+
+    Attributes:
+        steps: Physics steps since the reset.
+        draws: A number from 0 to 1, drawn at the reset, for what differs between episodes.
+        stride: Physics steps in one `step` of the environment.
+    """
+
+    def __init__(self, arena: "BaseArena", source: Source, buffer: Buffer, stride: int) -> None:
+        self.arena, self.source, self.buffer, self.stride = arena, source, buffer, stride
+        self.timestep = float(source.model.opt.timestep)
+        self.steps = buffer("haltere/steps", dtype=np.int64)
+        self.draws = buffer("haltere/draws")
+        model, moved = source.model, arena.get_poses(self.seconds, self.draws)
+        bodies = [model.body(int(i)) for i in np.flatnonzero(model.body_mocapid >= 0)]
+        self._slots = {body.name: int(body.mocapid[0]) for body in bodies}
+        require_known("body with mocap=True", moved, self._slots)
+        self._mocap = (source.current("mocap_pos"), source.current("mocap_quat")) if moved else None
+
+    @property
+    def seconds(self) -> Array:
+        return self.steps * self.timestep
+
+    def move(self, ahead: int = 0, rows: Rows = slice(None)) -> None:
+        """Put the arena's bodies where they are so many physics steps from now."""
+        if self._mocap is None:
+            return
+        seconds = (self.steps[rows] + ahead) * self.timestep
+        for name, given in self.arena.get_poses(seconds, self.draws[rows]).items():
+            pose = numeric(f"the pose of {name!r}", given)
+            if pose.shape not in ((len(seconds), 3), (len(seconds), 7)):
+                raise ValueError(
+                    f"the pose of {name!r} must have 3 or 7 columns and a row for each of "
+                    f"{len(seconds)} times, got shape {pose.shape}"
+                )
+            self._mocap[0][rows, self._slots[name]] = pose[:, :3]
+            if pose.size > 3 * len(pose):
+                self._mocap[1][rows, self._slots[name]] = pose[:, 3:]

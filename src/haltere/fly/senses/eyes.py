@@ -1,0 +1,145 @@
+"""Compound eyes, on the ray caster."""
+
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from haltere._checks import Array
+from haltere._jit import kernel
+from haltere.fly.body.model import EYES, SEEN_GROUPS
+from haltere.fly.senses.base import Sense
+from haltere.observation.term import described
+from haltere.physics.rays import Caster, Rays
+from haltere.physics.rays.tracing import Results, trace
+
+if TYPE_CHECKING:
+    from haltere.fly.body.fly import Fly
+    from haltere.fly.rig import Rig
+
+# They surround the point from which each eye looks.
+_UNSEEN = "Thorax", "Head", "Rostrum", "Haustellum"
+_UNSEEN_PAIRS = "Eye", "Pedicel", "Funiculus", "Arista", "FCoxa"
+_AHEAD = (0.0, 0.0, -1.0)
+
+
+class Eyes(Sense):
+    """Both eyes take a frame at a reset, and at the first tick of each refresh period.
+
+    Attributes:
+        frame: `(N, 2, ommatidia, 2)`, live.
+        watchers: Each is told the simulations that have a new frame, other than a first.
+        around: Wraps the taking of each frame.
+    """
+
+    bounds = 0.0, 1.0
+
+    def __init__(self, fly: "Fly") -> None:
+        self.fly = fly
+        self.watchers: list[Callable[[Array], None]] = []
+        self.around: Callable[[], AbstractContextManager[None]] = nullcontext
+
+    def attach(self, rig: "Rig") -> None:
+        fly, retina, episodes = self.fly, self.fly.retina, rig.episodes
+        self._episodes, source = episodes, episodes.source
+        unseen = [*_UNSEEN, *(side + part for side in "LR" for part in _UNSEEN_PAIRS)]
+        unseen = [f"{fly.name}/{part}" for part in unseen]
+        self._caster = Caster(source, groups=SEEN_GROUPS, exclude=unseen, white_sky=True)
+        self._sites = source.current("site_xpos"), source.current("site_xmat")
+        self._eyes, self._pale = rig.body.ids("site", EYES), retina.pale_type_mask.copy()
+        directions, count = retina.rays(fly.rays_per_ommatidium), len(self._pale)
+        field = 2 * math.pi * (1 + directions[..., 2].max())  # steradians
+        spread = math.sqrt(field / (count * fly.rays_per_ommatidium))
+        self._rays = Rays(
+            directions, inside="ignore", spread=spread, headlight=_AHEAD, grouped=True
+        )
+        each = self._per_lens = fly.rays_per_ommatidium
+        self._ommatidia = np.ascontiguousarray(self._rays.order[:, each - 1 :: each] // each)
+        self._per_step = fly.vision_refresh_rate * episodes.timestep
+        self.frame = rig.buffer("vision", (2, count, 2), dtype=np.float32)
+        self._taken_at = rig.buffer("vision_step", dtype=np.int64)
+        self._due = np.empty(source.num_envs, np.intp)
+        self._raw = None
+        if fly.render_raw_vision:
+            pixels, self._lit = retina.pixel_rays(*np.indices((retina.nrows, retina.ncols)))
+            spread = math.sqrt(field / self._lit.size)
+            self._pixels = Rays(
+                pixels, inside="ignore", spread=spread, headlight=_AHEAD, image=True
+            )
+            self._raw = rig.buffer("raw_vision", (2, *pixels.shape), dtype=np.uint8)
+
+    def restart(self, rows: Array) -> None:
+        self._refresh(rows)
+
+    def after_physics(self) -> None:
+        if count := _find_due(self._episodes.steps, self._per_step, self._taken_at, self._due):
+            self._refresh(self._due[:count])
+            for watcher in self.watchers:
+                watcher(self._due[:count])
+
+    @described()
+    def read(self) -> Array:
+        """Left and right eye, ommatidium, then yellow and pale type, of which one is 0."""
+        return self.frame.copy()
+
+    def info(self) -> dict[str, Array]:
+        info = {"vision_updated": self._episodes.steps - self._taken_at < self._episodes.stride}
+        return info if self._raw is None else info | {"raw_vision": self._raw.copy()}
+
+    def _refresh(self, rows: Array) -> None:
+        both, frames = np.empty(2 * len(rows), np.intp), np.empty((2 * len(rows), 4, 3))
+
+        def absorb(colours: Array, eyes: slice, tiles: slice) -> None:
+            lenses = self._ommatidia[tiles], self._per_lens, self._pale
+            _absorb(colours, *lenses, eyes.start, rows, self.frame)
+
+        with self.around():
+            _place(rows, self._eyes, *self._sites, both, frames)
+            scenery, threads = (
+                self._caster.scenery(both, lit=True),
+                self._episodes.source.num_threads,
+            )
+            trace(scenery, self._rays, frames, Results(absorb=absorb), threads)
+            if self._raw is not None:
+                pos, mat = frames[:, 3], frames[:, :3]
+                raw = self._caster.colours(self._pixels, pos, mat, envs_idx=both, dtype=np.uint8)
+                self._raw[rows] = (raw * self._lit[..., None]).reshape(-1, *self._raw.shape[1:])
+
+
+@kernel
+def _find_due(steps: Array, per_step: float, taken_at: Array, due: Array) -> int:
+    count = 0
+    for i in range(len(steps)):
+        if int(steps[i] * per_step + 1e-6) > int(taken_at[i] * per_step + 1e-6):
+            due[count], taken_at[i] = i, steps[i]
+            count += 1
+    return count
+
+
+@kernel
+def _place(rows: Array, eyes: Array, xpos: Array, xmat: Array, both: Array, frames: Array) -> None:
+    for e in range(len(both)):
+        row, eye = rows[e // 2], eyes[e % 2]
+        both[e] = row
+        for i in range(3):
+            frames[e, 3, i] = xpos[row, eye, i]
+            for j in range(3):
+                frames[e, i, j] = xmat[row, eye, 3 * i + j]
+
+
+@kernel
+def _absorb(
+    colours: Array, ommatidia: Array, count: int, pale: Array, first: int, rows: Array, frame: Array
+) -> None:
+    """A yellow ommatidium takes the mean green of its rays, and a pale one the mean blue."""
+    for e in range(len(colours)):
+        eye = frame[rows[(first + e) // 2], (first + e) % 2]
+        for t in range(len(ommatidia)):
+            for j in range(ommatidia.shape[1]):
+                i, total = ommatidia[t, j], np.float32(0)
+                kind = np.uint8(pale[i])
+                for k in range(count):
+                    total += colours[e, t, np.uint64(1 + kind), np.uint64(j * count + k)]
+                eye[i, kind] = total / np.float32(count)

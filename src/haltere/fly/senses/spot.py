@@ -1,0 +1,73 @@
+"""Where each eye sees something dark."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from haltere._checks import Array, number
+from haltere._jit import kernel
+from haltere.fly.senses.base import Sense
+from haltere.observation.term import described
+
+if TYPE_CHECKING:
+    from haltere.fly.rig import Rig
+
+
+class Spot(Sense):
+    """An ommatidium sees the object if it is darker than `threshold` in most frames of a window.
+
+    Args:
+        threshold: From 0 to 1.
+        window: In physics steps; by default the environment's step.
+    """
+
+    bounds = 0.0, 1.0
+
+    def __init__(self, threshold: float, window: int | None = None) -> None:
+        self._threshold, self._window = number("obj_threshold", threshold, 0, 1), window
+
+    def attach(self, rig: "Rig") -> None:
+        self._frame, self._steps, retina = rig.need_eyes().frame, rig.episodes.steps, rig.fly.retina
+        self._length = self._window or rig.episodes.stride
+        self._places = retina.centres[:, ::-1] / (retina.ncols, retina.nrows)
+        # Dark frames less light ones, and the window in which they were counted.
+        self._votes = rig.buffer("spot_votes", self._frame.shape[1:3], dtype=np.int32)
+        self._counted = rig.buffer("spot_window", dtype=np.int64)
+        rig.need_eyes().watchers.append(self.restart)
+
+    def restart(self, rows: Array) -> None:
+        clock = self._steps, self._length, self._counted
+        _vote(rows, self._frame, self._threshold, *clock, self._votes)
+
+    @described(labels=[f"{eye}.{x}" for eye in "LR" for x in ("azimuth", "elevation", "size")])
+    def read(self) -> Array:
+        """The dark spot's place in each eye's image, from the left and the top, and its size."""
+        return _locate(self._votes, self._places)
+
+
+@kernel
+def _vote(
+    rows: Array, frame: Array, threshold: float, steps: Array, length: int, counted: Array,
+    votes: Array,
+) -> None:  # fmt: skip
+    for row in rows:
+        window = (steps[row] + length - 1) // length
+        kept, counted[row] = np.int32(window == counted[row]), window
+        for eye in range(2):
+            for i in range(votes.shape[2]):
+                dark = frame[row, eye, i, 0] + frame[row, eye, i, 1] < threshold
+                votes[row, eye, i] = kept * votes[row, eye, i] + 2 * dark - 1
+
+
+@kernel
+def _locate(votes: Array, places: Array) -> Array:
+    out = np.empty((len(votes), 2, 3), np.float32)
+    for row in range(len(votes)):
+        for eye in range(2):
+            x, y, count = 0.0, 0.0, 0
+            for i in range(len(places)):
+                if votes[row, eye, i] > 0:
+                    x, y, count = x + places[i, 0], y + places[i, 1], count + 1
+            out[row, eye, 0], out[row, eye, 1] = x / max(count, 1), y / max(count, 1)
+            out[row, eye, 2] = count / len(places)
+    return out
