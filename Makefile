@@ -4,8 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint bench
 
 demo: .venv/.core
-	$(BIN)/haltere spec haltere/Quadruped-v0
-	$(BIN)/haltere run haltere/Quadruped-v0 --num-envs 256 --seconds 10 --out out/demo
+	$(BIN)/haltere run haltere/FlyVisualTaxis-v0 --num-envs 16 --seconds 3 --out out/demo
 
 test: .venv/.dev
 	$(BIN)/pytest -q

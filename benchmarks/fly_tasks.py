@@ -1,4 +1,4 @@
-"""How well the scripted policies find their way, over 16 seeds. The plume takes ten minutes.
+"""How well the scripted policies find their way, over 16 seeds. The plume takes 20 minutes.
 
 python benchmarks/fly_tasks.py [sight] [smell] [strides] [plume]
 """
@@ -33,7 +33,7 @@ def make(task: str, **options: Any) -> Any:
 def sight() -> None:
     env = make("FlyVisualTaxis")
     for name, policy in ("sighted", None), ("blind", lambda seen: env.scripted_policy(0 * seen)):
-        gaps = [env.world.body_pos("object") - env.thorax.pos for _ in play(env, 3, policy)]
+        gaps = [env.world.body_pos("object")[:, 0] - env.thorax.pos for _ in play(env, 3, policy)]
         furthest = np.linalg.norm(np.array(gaps)[..., :2], axis=-1).max(axis=0)
         print(
             f"Within 10 mm of the ball for 3 s, {name}: {(furthest < 10).sum()} of {SEEDS}; "
@@ -64,20 +64,21 @@ def strides() -> None:
 
 
 def plume() -> None:
-    env = make("FlyPlume")
+    """Few flies arrive even with smell, so 16 seeds cannot show the ratio: this runs more."""
+    env = gymnasium.make_vec("haltere/FlyPlume-v0", 8 * SEEDS)
 
-    def anosmic(observations: Any) -> Any:
-        return env.scripted_policy(observations | {"odor_intensity": np.zeros((SEEDS, 1, 4))})
+    def anosmic(seen: Any) -> Any:
+        return env.scripted_policy(seen | {"odor_intensity": 0 * seen["odor_intensity"]})
 
     for name, policy in ("with", None), ("without", anosmic):
-        arrived, left, early = np.zeros((3, SEEDS), np.bool_)
-        for step, _ in enumerate(play(env, 120, policy)):
+        arrived, left = np.zeros((2, env.num_envs), np.bool_)
+        for _ in play(env, 60, policy):
             left |= ~env.arena.contains(env.thorax.pos)
             arrived |= ~left & (np.linalg.norm(env.thorax.pos[:, :2] - SOURCE, axis=1) < 15)
-            early |= arrived & (step * env.dt <= 60)
         print(
-            f"Within 15 mm of the plume's source in 120 s, {name} smell: {arrived.sum()} of "
-            f"{SEEDS} ({early.sum()} in 60 s)"
+            f"Within 15 mm of the plume's source in 60 s, {name} smell: {arrived[:SEEDS].sum()} of "
+            f"the first {SEEDS}, and {arrived.sum()} of {env.num_envs}",
+            flush=True,
         )
 
 

@@ -47,6 +47,10 @@ def flygym2_walk(sees: bool = False) -> Callable[[], float]:
     return costed(two_milliseconds, 2 if sees else 10, 2e-3)
 
 
+def flygym2_see() -> Callable[[], float]:
+    return flygym2_walk(sees=True)
+
+
 if __name__ == "__main__":
     with redirect_stdout(sys.stderr):
         turn = globals()[sys.argv[1]]()

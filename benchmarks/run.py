@@ -25,6 +25,7 @@ BENCHMARKS = [
     "scaling",
     "startup",
     "fly",
+    "fly_senses",
 ]
 INSTALLS = [
     ["--editable", str(HERE.parent)],

@@ -4,6 +4,8 @@ import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from haltere._checks import Array
 from haltere.cli import panels
 from haltere.env.batch import BatchEnv
@@ -14,6 +16,7 @@ from haltere.env.entity import Entity
 MAX_SAMPLES = 2000
 """A longer run is sampled at intervals, so that memory stays flat."""
 
+_GAIT_STEP = 0.02  # s: a longer step would alias a fly's gait
 _STYLE: Any = {
     "text.parse_math": False,  # a `$` in a name stays text
     "axes.spines.top": False,
@@ -35,15 +38,21 @@ class Recording:
         stride = math.ceil(steps / MAX_SAMPLES)
         robots = [m for m in env.managers if isinstance(m, Entity) and m.has_free_base]
         self._panels: list[panels.Panel] = []
-        if robots:
+        is_fly = any(kind.__name__ == "FlyTask" for kind in type(env).__mro__)
+        if is_fly:
+            from haltere.cli.fly_panels import panels_of  # which other tasks need not load
+
+            self._panels += panels_of(env, stride, steps)  # type: ignore[arg-type]
+        elif robots:
             self._panels.append(panels.Paths(env, stride, robots[0]))
         if robots and (command := first(VelocityCommandManager)):
             self._panels.append(panels.Tracking(env, stride, command.entity or robots[0], command))
-        if contacts := first(ContactManager):
+        if (contacts := first(ContactManager)) and not (is_fly and env.dt > _GAIT_STEP):
             self._panels.append(panels.Contacts(env, contacts))
-        if len(self._panels) < 3:
+        if len(self._panels) < 3 and not is_fly:
             self._panels.append(panels.Observations(env, stride))
         self._panels.append(panels.Rewards(env, stride))
+        self._drops_zero_reward = is_fly
         self._steps = 0
 
     def add(self, observations: Any, rewards: Array) -> None:
@@ -57,10 +66,12 @@ class Recording:
         from matplotlib import rc_context
         from matplotlib.figure import Figure
 
-        rows = math.ceil(len(self._panels) / 2)
+        unpaid = self._drops_zero_reward and not np.nan_to_num(self._panels[-1].samples).any()
+        shown = self._panels[:-1] if unpaid else self._panels
+        rows = math.ceil(len(shown) / 2)
         with rc_context(_STYLE):
             figure = Figure(figsize=(12, 0.4 + 3.8 * rows), layout="constrained")
             figure.suptitle(title)
-            for index, panel in enumerate(self._panels, 1):
+            for index, panel in enumerate(shown, 1):
                 panel.draw(figure.add_subplot(rows, 2, index))
             figure.savefig(file, dpi=110)

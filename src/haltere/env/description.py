@@ -100,11 +100,12 @@ def _actions(env: BatchEnv) -> Iterator[Row]:
 
 def _group(group: ObservationManager) -> Row:
     space: Any = group.observation_space
+    boxes = dict.fromkeys(group.terms, space) if isinstance(space, Box) else space
     terms = [
         {
             "name": term.name,
-            "shape": list(stages.shape if group.concatenate else space[term.name].shape),
-            "dtype": str((space if group.concatenate else space[term.name]).dtype),
+            "shape": list(stages.shape if group.concatenate else boxes[term.name].shape),
+            "dtype": str(boxes[term.name].dtype),
             "unit": term.unit,
             "doc": term.doc,
             "sensor": (sensor := term.options.get("sensor")) and asdict(sensor),

@@ -17,7 +17,9 @@ _COLOURS = {
     "Wing": (0.86, 0.88, 0.93, 1.0),
     "Eye": (0.67, 0.16, 0.1, 1.0),
     "Arista|A6": (0.3, 0.21, 0.13, 1.0),
-    "Tibia|Tarsus": (0.72, 0.52, 0.25, 1.0),
+    # With less blue than this, a pale ommatidium would take a leg for a dark object.
+    "Tibia|Tarsus": (0.76, 0.58, 0.33, 1.0),
+    "Femur|Coxa": (0.7, 0.52, 0.3, 1.0),
     "A[1-5]": (0.7, 0.53, 0.3, 1.0),
     "": (0.6, 0.41, 0.15, 1.0),
 }

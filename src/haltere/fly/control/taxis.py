@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from haltere._checks import Array, numeric
 
-_FOUND, _NEAR = 0.01, 0.12  # shares of an eye that the object fills
+_NEAR = 0.06  # the share of an eye that the object fills when the fly has halved its pace
 
 
 def calc_ipsilateral_speed(deviation: ArrayLike, is_found: ArrayLike) -> Array:
@@ -14,13 +14,14 @@ def calc_ipsilateral_speed(deviation: ArrayLike, is_found: ArrayLike) -> Array:
 
 
 def visual_taxis_drive(observation: ArrayLike) -> Array:
-    """The drive for `VisualTaxis`'s `(..., 2, 3)` observation. It also slows near the object."""
+    """The drive for `VisualTaxis`'s `(..., 2, 3)` observation. The pace drops near the object."""
     seen = numeric("the observation", observation)
     if seen.shape[-2:] != (2, 3):
         raise ValueError(f"the observation must have shape (..., 2, 3), got {seen.shape}")
     azimuth, size = seen[..., 0], seen[..., 2]
-    drive = calc_ipsilateral_speed(abs(azimuth - (1, 0)), size > _FOUND)
-    return drive * np.clip(1.5 - size.max(axis=-1, keepdims=True) / _NEAR, 0.2, 1)
+    drive = calc_ipsilateral_speed(abs(azimuth - (1, 0)), size > 0)
+    pace = np.clip(1.5 - size.max(axis=-1, keepdims=True) / _NEAR, 0.3, 1)
+    return drive * pace / drive.max(axis=-1, keepdims=True)
 
 
 def odor_taxis_drive(
