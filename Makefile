@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint bench
 
 demo: .venv/.core
-	$(BIN)/haltere run haltere/FlyVisualTaxis-v0 --num-envs 16 --seconds 3 --out out/demo
+	$(BIN)/haltere run haltere/FlyVisualTaxis-v0 --num-envs 8 --seconds 3 --out out/demo
 
 test: .venv/.dev
 	$(BIN)/pytest -q

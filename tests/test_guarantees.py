@@ -26,10 +26,15 @@ rows = st.integers(0, SIZE - 1)
 modes = st.sampled_from(AutoresetMode)
 
 
+def brief(task):
+    """Two of the eyes' frames in a step test as much as twenty-five do."""
+    return {"dt": 0.004} if "Fly" in task and "Joints" not in task else {}
+
+
 @functools.cache
 def _built(task, num_envs, num_threads, twin):
     options = {"max_episode_steps": LIMIT, "max_episode_random_scaling": 0.5}
-    return gymnasium.make_vec(task, num_envs, num_threads=num_threads, **options)
+    return gymnasium.make_vec(task, num_envs, num_threads=num_threads, **options | brief(task))
 
 
 def batch(task, mode=AutoresetMode.NEXT_STEP, *, num_envs=SIZE, num_threads=1, twin=0):
@@ -196,7 +201,7 @@ def test_5_every_observation_lies_in_its_space(task, seed, mode, size, training)
 @functools.cache
 def _singles(task):
     options = {"max_episode_steps": LIMIT, "max_episode_random_scaling": 0.5}
-    return [gymnasium.make_vec(task, 1, **options).single() for _ in range(SIZE)]
+    return [gymnasium.make_vec(task, 1, **options | brief(task)).single() for _ in range(SIZE)]
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)

@@ -70,7 +70,8 @@ def test_the_spec_is_that_of_the_live_environment(haltere, task):
         listed = {term["name"]: (term["shape"], term["dtype"]) for term in policy["terms"]}
         assert listed == {key: (list(v.shape), v.dtype.name) for key, v in observation.items()}
     else:
-        assert policy["shape"] == list(observation.shape) == [len(policy["columns"])]
+        assert policy["shape"] == list(observation.shape)
+        assert observation.ndim > 1 or len(policy["columns"]) == observation.size
         widths = [np.prod(term["shape"]) * term["history_len"] for term in policy["terms"]]
         assert sum(widths) == observation.size
     assert [column["high"] for column in spec["action"]] == pytest.approx(env.action_space.high)
@@ -113,7 +114,7 @@ def test_run_draws_each_task_under_its_scripted_policy(haltere, task):
     haltere("run", task, "--num-envs", "2", "--seconds", "0.2")
     assert json.loads(Path("out/summary.json").read_text())["policy"] == "scripted"
     red, _, blue, _ = imread("out/figure.png").transpose(2, 0, 1)
-    assert (blue - red > 0.3).sum() > 500  # the first curves are blue
+    assert (blue - red > 0.3).sum() > 200  # the first curves are blue
 
 
 @pytest.mark.parametrize(

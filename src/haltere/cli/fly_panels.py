@@ -30,7 +30,7 @@ def panels_of(env: FlyTask, stride: int, steps: int) -> list[Panel]:
         panels.append(Odour(env, stride))
     if any(isinstance(sense, Strides) for sense in senses.values()):
         panels.append(Reckoning(env))
-    return [*panels, Portrait(env, steps)]
+    return [*panels, Portrait(env, max(1, steps // 4))]
 
 
 class _FlyPanel(Panel):
@@ -71,7 +71,11 @@ class ArenaPaths(Paths, _FlyPanel):
 
 
 class Portrait(_FlyPanel):
-    """The first fly at the end."""
+    """The first fly after a quarter of the run."""
+
+    def add(self, step: int, observations: Any, rewards: Array) -> None:
+        if not self.samples:
+            super().add(step, observations, rewards)
 
     def sample(self, observations: Any, rewards: Array) -> Array:
         return Picture(self.env.world, width=720, height=440).render()

@@ -60,6 +60,7 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=re
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}
     length_unit = "m"
     """What the model's lengths are in, for figures."""
+    _info_docs: dict[str, str] = {}  # for the spec, of the keys that a task adds
 
     def __init__(
         self,

@@ -47,7 +47,7 @@ def describe(env: BatchEnv) -> dict[str, Any]:
         "observations": {name: _group(group) for name, group in groups_of(env).items()},
         "blocks": [_block(block) for block in env.blocks],
         "output": list(_leaves(env.single_observation_space)),
-        "info": list(_info_rows(_last_info(env) | {"fault": ""})),
+        "info": list(_info_rows(_last_info(env) | {"fault": ""}, env._info_docs)),
         "rewards": list(_rewards(env)),
         "terminations": list(_terminations(env)),
     }
@@ -155,12 +155,13 @@ def _last_info(env: BatchEnv) -> Info:
     return info
 
 
-def _info_rows(info: Info, path: tuple[str, ...] = ()) -> Iterator[Row]:
+def _info_rows(info: Info, docs: dict[str, str], path: tuple[str, ...] = ()) -> Iterator[Row]:
     for key, value in info.items():
         if isinstance(value, dict):
-            yield from _info_rows(value, (*path, key))
+            yield from _info_rows(value, docs, (*path, key))
             continue
-        when, doc = _INFO.get((*path, key)[0], ("", ""))
+        own = ("each step", docs[key]) if key in docs else ("", "")
+        when, doc = _INFO.get((*path, key)[0], own)
         dtype = "str" if isinstance(value, str) else str(np.asarray(value).dtype)
         shape = list(np.shape(value))
         yield {"key": [*path, key], "shape": shape, "dtype": dtype, "when": when, "doc": doc}

@@ -1,8 +1,8 @@
 """An intermittent plume that is a function of place and time, so nothing is stored.
 
-It is a filament model, after Farrell et al. (2002): a source sheds puffs, which the wind carries
-off as they grow. Each keeps the direction that the meandering wind had when it was shed, plus a
-deviation of its own.
+It is a filament model, like that of Farrell et al. (2002): a source sheds puffs, which the wind
+carries off as they grow. Each keeps the direction that the meandering wind had when it was shed,
+plus a deviation of its own.
 """
 
 import math

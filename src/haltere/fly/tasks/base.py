@@ -42,6 +42,17 @@ class FlyTask(ManagedEnvironment):
 
     length_unit = "mm"
     _persistent = True  # poses are read at every physics step
+    _info_docs = {
+        "vision_updated": "Whether the eyes took a frame in this step.",
+        "raw_vision": "Each eye's fisheye picture.",
+        "flip": "Whether the fly is upside down.",
+        "flip_counter": "Physics steps since a leg touched anything.",
+        "contact_forces": "As in the observation.",
+        "neck_actuation": "The head's target roll and pitch.",
+        "joints": "The controller's last joint targets.",
+        "adhesion": "The controller's last adhesion.",
+        "net_corrections": "How far reflexes last lifted each leg.",
+    }
     _fly_options: dict[str, Any] = {}
 
     def __init__(

@@ -13,7 +13,7 @@ from haltere.physics.rays import surfaces
 from haltere.physics.rays.bundle import Rays
 from haltere.physics.rays.layout import ALPHA, BLACK_SKY, HFIELD, MESH, SKYBOX, WHITE_SKY
 from haltere.physics.rays.looks import looks_of, looks_vary, texture_table
-from haltere.physics.rays.scenery import Appearance, Geometry, Scenery, lights_of
+from haltere.physics.rays.scenery import Appearance, Geometry, Scenery, lights_of, lights_vary
 from haltere.physics.rays.source import Source, frozen
 from haltere.physics.rays.tracing import Results, require_castable, trace
 from haltere.physics.scene import names_in
@@ -74,6 +74,8 @@ class Caster:
         self._tree_depth = int(model.bvh_depth.max(initial=0))
         self._looks: tuple[Array, Array] | None = None
         self._textures: tuple[Array, Array, int] | None = None
+        self._lights: Array | None = None
+        self._lights_move = bool(model.light_bodyid.any() or model.light_mode.any())
         # Reading any pose makes a world compute all of them at every step. Terrain needs none.
         self._fixed: tuple[Array, Array] | None = None
         mocap = model.body_mocapid[model.body_rootid[bodies]] >= 0
@@ -151,7 +153,12 @@ class Caster:
             skies = np.flatnonzero(model.tex_type == SKYBOX).tolist()
             self._textures = has_uv, texture_table(model), [*skies, self._bare_sky][0]
         has_uv, table, sky = self._textures
-        lights = lights_of(self.source, rows, shadows)
+        if shadows or self._lights_move or lights_vary(self.source):
+            lights = lights_of(self.source, rows, shadows)
+        else:
+            if self._lights is None:
+                self._lights = lights_of(self.source, np.zeros(1, np.intp), False)[0]
+            lights = self._lights.repeat(len(rows), axis=0), 0
         return Appearance(has_uv, looks, table, frozen(model.tex_data), sky, *lights)
 
     def _frames(

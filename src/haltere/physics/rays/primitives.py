@@ -56,6 +56,12 @@ def intersect(
     for e in range(len(hits)):
         own = e % len(rays)
         for t in range(hits.shape[1]):
+            if starts[e, t] == starts[e, t + 1]:
+                for k in range(lanes):
+                    flat_hits[e, t, DISTANCE * TILE + k] = flat_rays[own, t, FAR * TILE + k]
+                for k in range(lanes):
+                    flat_hits[e, t, GEOM * TILE + k] = -_ONE
+                continue
             for k in range(RAY * lanes):
                 w[k] = flat_rays[own, t, k]
             scattered = False

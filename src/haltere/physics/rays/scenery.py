@@ -72,6 +72,11 @@ _LIGHT_FIELDS = tuple(
 )
 
 
+def lights_vary(source: Source) -> bool:
+    """Whether their settings may differ between environments or between calls."""
+    return any(map(source.varies, ("light_pos", "light_dir", *_LIGHT_FIELDS[2:])))
+
+
 def lights_of(source: Source, rows: Array, shadows: bool) -> tuple[Array, int]:
     """The table of lights for each of `rows`, and how many of its first cast shadows."""
     model = source.model

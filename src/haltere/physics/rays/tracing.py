@@ -31,6 +31,7 @@ MAX_CAST = 1 << 30
 """Rays in one cast, over all environments."""
 
 _PIECE = 32 * GROUP  # tiles
+_SMALL_PIECE = 6 * GROUP  # for senses that take turns with the physics, whose cache it spares
 _PAIRS = 1 << 22  # of a tile and a geom in one piece, which bounds the list of candidates
 _SHAPES = 1 << 13  # placed in one piece, unless one environment has more
 
@@ -58,7 +59,9 @@ def trace(scenery: Scenery, rays: Rays, frames: Array, results: Results, threads
     if rays.headlight is not None and (look := scenery.appearance) is not None:
         _aim_headlight(frames, rays.headlight, look.lights)
     count, tiles, geoms = len(frames), len(rays.order), max(len(scenery.geometry.kinds), 1)
-    room = max(GROUP, min(_PIECE, _PAIRS // geoms // GROUP * GROUP))
+    # Threads need long pieces, to spend their time outside the interpreter's lock.
+    piece = _SMALL_PIECE if results.absorb is not None and threads == 1 else _PIECE
+    room = max(GROUP, min(piece, _PAIRS // geoms // GROUP * GROUP))
     together = max(1, min(room // tiles, _SHAPES // geoms))
     pieces = [
         (slice(e, e + together), slice(t, t + room))
