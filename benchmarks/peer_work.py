@@ -1,8 +1,10 @@
 """What the peers do in `peers.py`'s races: a turn for each line of input."""
 
+import os
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from unittest import mock
 
 import numpy as np
 from peers import costed
@@ -49,6 +51,20 @@ def flygym2_walk(sees: bool = False) -> Callable[[], float]:
 
 def flygym2_see() -> Callable[[], float]:
     return flygym2_walk(sees=True)
+
+
+def flyvis_step() -> Callable[[], float]:
+    """Ten steps of two eyes in one call, which spares it the cost of a call for each."""
+    import torch
+
+    os.environ["FLYVIS_ROOT_DIR"] = sys.prefix
+    for unused in "torchvision", "torchvision.transforms", "torchvision.transforms.functional":
+        sys.modules[unused] = mock.MagicMock()
+    from flyvis import Network
+
+    torch.set_num_threads(1)
+    network, movie = Network(), torch.rand(2, 10, 1, 721)
+    return costed(lambda: network.simulate(movie, 2e-3, initial_state=None), 1, 10 * 2e-3)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,13 @@ from pathlib import Path
 
 PYTHON = os.environ.get("PEER_PYTHON", "python3.12")  # the one version that they all accept
 PACKAGES = {
-    "flygym1": ["flygym-gymnasium==1.3.2", "networkx"],
+    "flygym1": ["flygym-gymnasium==1.3.2 networkx"],
     "flygym2": ["flygym==2.1.1"],
+    "flyvis": [  # without torchvision and Google's client, which its network does not use
+        "torch==2.13.0 numba scipy pandas xarray matplotlib networkx scikit-learn datamate "
+        "hydra-core ipython ffmpeg-python python-dotenv toolz tqdm joblib colorama pytz cachetools",
+        "--no-deps flyvis==1.2.0",
+    ],
 }
 _SOFTWARE_GL = {"MUJOCO_GL": "egl", "LIBGL_ALWAYS_SOFTWARE": "1", "LP_NUM_THREADS": "0"}
 
@@ -21,7 +26,8 @@ def peer(name: str, work: str) -> Callable[[], float]:
     python = folder / "bin" / "python"
     if not python.exists():
         subprocess.run([PYTHON, "-m", "venv", folder], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *PACKAGES[name]], check=True)
+    for packages in PACKAGES[name]:
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *packages.split()], check=True)
     process = subprocess.Popen(
         [python, Path(__file__).with_name("peer_work.py"), f"{name}_{work}"],
         stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=os.environ | _SOFTWARE_GL,

@@ -26,6 +26,7 @@ BENCHMARKS = [
     "startup",
     "fly",
     "fly_senses",
+    "fly_connectome",
 ]
 INSTALLS = [
     ["--editable", str(HERE.parent)],

@@ -55,5 +55,6 @@ __all__ = [
 robots.register()
 _register("FlyJoints-v0", "haltere.fly.tasks.joints:FlyJoints")
 _register("FlyTurn-v0", "haltere.fly.tasks.turn:FlyTurn")
+_register("FlyConnectome-v0", "haltere.fly.tasks.connectome:FlyConnectome")
 for _name in "FlyVisualTaxis", "FlyOdorTaxis", "FlyPathIntegration", "FlyPlume":
     _register(f"{_name}-v0", f"haltere.fly.tasks.navigation:{_name}")

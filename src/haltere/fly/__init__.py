@@ -1,7 +1,7 @@
 """A fruit fly with NeuroMechFly's body, in mm, g and s: forces are in µN and torques in µN mm."""
 
 from haltere.fly.arenas.base import BaseArena, FlatTerrain
-from haltere.fly.arenas.moving import MovingBarArena, MovingObjArena
+from haltere.fly.arenas.moving import MovingBarArena, MovingFlyArena, MovingObjArena, StripedDrum
 from haltere.fly.arenas.odor import ObstacleOdorArena, OdorArena
 from haltere.fly.arenas.plume import OdorPlumeArena
 from haltere.fly.arenas.rough import BlocksTerrain, GappedTerrain, MixedTerrain
@@ -15,6 +15,12 @@ from haltere.fly.body.anatomy import (
 )
 from haltere.fly.body.fly import Fly
 from haltere.fly.body.pose import KinematicPose, get_preprogrammed_pose
+from haltere.fly.connectome.activity import LayerActivity
+from haltere.fly.connectome.coupling import VisualSystem
+from haltere.fly.connectome.fly import RealisticVisionFly
+from haltere.fly.connectome.network import VisionNetwork
+from haltere.fly.connectome.steering import following_drive, optomotor_drive
+from haltere.fly.connectome.wiring import RetinaMapper
 from haltere.fly.control.cpg import CPGNetwork, get_cpg_biases
 from haltere.fly.control.path_integration import PathIntegrator
 from haltere.fly.control.rules import RuleBasedController, construct_rules_graph
@@ -46,8 +52,10 @@ __all__ = [
     "HybridTurningController",
     "HybridTurningFly",
     "KinematicPose",
+    "LayerActivity",
     "MixedTerrain",
     "MovingBarArena",
+    "MovingFlyArena",
     "MovingObjArena",
     "ObstacleOdorArena",
     "OdorArena",
@@ -59,11 +67,16 @@ __all__ = [
     "PlumeNavigationTask",
     "PreprogrammedSteps",
     "RandomExplorationController",
+    "RealisticVisionFly",
     "Retina",
+    "RetinaMapper",
     "RuleBasedController",
     "Simulation",
     "SingleFlySimulation",
+    "StripedDrum",
     "Tethered",
+    "VisionNetwork",
+    "VisualSystem",
     "VisualTaxis",
     "WalkingState",
     "YawOnlyCamera",
@@ -74,11 +87,13 @@ __all__ = [
     "calc_ipsilateral_speed",
     "construct_rules_graph",
     "default_leg_sensor_placements",
+    "following_drive",
     "get_collision_geometries",
     "get_cpg_biases",
     "get_preprogrammed_pose",
     "leg_dofs_3_per_leg",
     "odor_taxis_drive",
+    "optomotor_drive",
     "save_video_with_vision_insets",
     "visual_taxis_drive",
 ]

@@ -236,7 +236,7 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
             fly.post_init(self)
 
     def _rig(self, fly: Fly) -> Rig:
-        return Rig(fly, self.arena)
+        return fly._rig(self.arena)
 
     def _look_around(self) -> None:
         self.physics.forward()

@@ -9,8 +9,12 @@ import numpy as np
 
 from haltere._checks import Array, integer, number, positive, vector
 from haltere._names import require_known
-from haltere.fly.arenas.base import FRICTION, FlatTerrain
-from haltere.fly.arenas.tethered import Tethered
+from haltere.fly.arenas.base import FRICTION, BaseArena, FlatTerrain
+from haltere.fly.arenas.rough import BlocksTerrain
+from haltere.fly.arenas.tethered import Ball, Tethered
+from haltere.fly.body.anatomy import all_leg_dofs
+from haltere.fly.body.fly import Fly
+from haltere.fly.control.steps import PreprogrammedSteps
 
 _WEAVE = 3.0  # rad/s
 _PERIOD = math.tau / _WEAVE
@@ -107,3 +111,107 @@ class MovingBarArena(Tethered):
         degrees = [number("the azimuth", self.azimuth_func(t)) for t in seconds.tolist()]
         angles = np.radians(degrees)
         return {"bar": self.distance * np.stack([np.cos(angles), np.sin(angles), 0 * angles], 1)}
+
+
+class StripedDrum(Ball):
+    """A tethered fly on a ball, inside a drum of upright black stripes that turns.
+
+    Args:
+        speed: In degrees a second; positive is to the fly's left.
+        stripes: How many, each as wide as the gap to the next.
+        distance: The drum's radius, and its height above and below the fly, mm.
+    """
+
+    def __init__(self, speed: float = 90.0, *, stripes: int = 9, distance: float = 20.0) -> None:
+        super().__init__()
+        self.speed = number("speed", speed)
+        half = positive("distance", distance) * math.tan(
+            math.pi / 2 / integer("stripes", stripes, 2, 360)
+        )
+        drum = self.spec.worldbody.add_body(name="drum", mocap=True)
+        for angle in math.tau * np.arange(stripes) / stripes:
+            drum.add_geom(
+                type=mujoco.mjtGeom.mjGEOM_BOX, size=(0.01, half, distance), quat=_yawed(angle),
+                pos=(distance * math.cos(angle), distance * math.sin(angle), 0), rgba=(0, 0, 0, 1),
+                contype=0, conaffinity=0,
+            )  # fmt: skip
+
+    def get_poses(self, seconds: Array, draws: Array) -> dict[str, Array]:
+        quat = _yawed(np.radians(self.speed * seconds))
+        return {"drum": np.concatenate([np.zeros((len(seconds), 3)), quat], axis=1)}
+
+
+class MovingFlyArena(BaseArena):
+    """A rigid fly, which is not solid, glides along x and round a circle to its left.
+
+    Args:
+        terrain_type: "flat" or "blocks".
+        x_range, y_range, block_size, height_range, rand_seed: See `BlocksTerrain`.
+        ground_alpha, friction: Of either terrain.
+        leading_fly_height, init_fly_pos: Where its root starts, mm.
+        move_speed: In mm/s.
+        radius: Of the circle, mm. If negative, it turns right.
+    """
+
+    def __init__(
+        self,
+        terrain_type: Literal["flat", "blocks"] = "flat",
+        x_range: tuple[float, float] = (-10, 20),
+        y_range: tuple[float, float] = (-20, 20),
+        block_size: float = 1.3,
+        height_range: tuple[float, float] = (0.2, 0.2),
+        rand_seed: int = 0,
+        ground_alpha: float = 1.0,
+        friction: Sequence[float] = FRICTION,
+        leading_fly_height: float = 0.5,
+        init_fly_pos: Sequence[float] = (5.0, 0.0),
+        move_speed: float = 10.0,
+        radius: float = 10.0,
+    ) -> None:
+        super().__init__(friction)
+        require_known("terrain_type", [terrain_type], ["flat", "blocks"])
+        blocks = x_range, y_range, friction, block_size, height_range, ground_alpha, rand_seed
+        flat = terrain_type == "flat"
+        self._terrain = (
+            FlatTerrain((300, 300), friction, ground_alpha) if flat else BlocksTerrain(*blocks)
+        )
+        self.spec = self._terrain.spec
+        height = number("leading_fly_height", leading_fly_height)
+        self.init_fly_pos = np.append(vector("init_fly_pos", init_fly_pos, 2), height)
+        self.move_speed, self.radius = number("move_speed", move_speed), number("radius", radius)
+        positive("the size of radius", abs(radius))
+        _add_statue(self.spec.worldbody.add_body(name="leader", mocap=True, pos=self.init_fly_pos))
+
+    @property
+    def fly_pos(self) -> Array:
+        """Where it is in the `Simulation`."""
+        return self.get_poses(*self._instant())["leader"][0, :3]
+
+    def get_spawn_position(self, rel_pos: Array, rel_angle: Array) -> tuple[Array, Array]:
+        return self._terrain.get_spawn_position(rel_pos, rel_angle)
+
+    def get_poses(self, seconds: Array, draws: Array) -> dict[str, Array]:
+        angles, poses = seconds * (self.move_speed / self.radius), np.zeros((len(seconds), 7))
+        poses[:, 0], poses[:, 1] = self.radius * np.sin(angles), self.radius * (1 - np.cos(angles))
+        poses[:, :3] += self.init_fly_pos
+        poses[:, 3], poses[:, 6] = np.cos(angles / 2), np.sin(angles / 2)
+        return {"leader": poses}
+
+
+def _yawed(angle: Array) -> Array:
+    return np.stack([np.cos(angle / 2), 0 * angle, 0 * angle, np.sin(angle / 2)], axis=-1)
+
+
+def _add_statue(body: mujoco.MjsBody) -> None:
+    """The shapes of a standing fly, all on one body."""
+    model = Fly("statue").spec.compile()
+    data = mujoco.MjData(model)
+    for joint, angle in zip(all_leg_dofs, PreprogrammedSteps().default_pose, strict=True):
+        data.joint(joint).qpos = angle
+    mujoco.mj_kinematics(model, data)
+    for i in range(model.ngeom):
+        shape = body.add_geom(
+            type=int(model.geom_type[i]), size=model.geom_size[i], pos=data.geom_xpos[i],
+            rgba=model.geom_rgba[i], contype=0, conaffinity=0,
+        )  # fmt: skip
+        mujoco.mju_mat2Quat(shape.quat, data.geom_xmat[i])

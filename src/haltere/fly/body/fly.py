@@ -12,11 +12,13 @@ from numpy.typing import ArrayLike
 
 from haltere._checks import Array, integer, number, pair, positive, vector
 from haltere._names import require_known
+from haltere.fly.arenas.base import BaseArena
 from haltere.fly.body import anatomy
 from haltere.fly.body.agent import Agent
 from haltere.fly.body.model import add_meshes, build_spec
 from haltere.fly.body.pose import KinematicPose, get_preprogrammed_pose
 from haltere.fly.remade import Remade
+from haltere.fly.rig import Rig
 from haltere.fly.senses.retina import Retina
 
 _NUMBERS = itertools.count()
@@ -194,6 +196,9 @@ class Fly(Agent, Remade):
     def adhesion_actuators(self) -> list[mujoco.MjsActuator]:
         """One for each leg, if the fly has adhesion."""
         return [self.spec.actuator(f"{f}_adhesion") for f in anatomy.FEET if self.enable_adhesion]
+
+    def _rig(self, arena: BaseArena) -> Rig:
+        return Rig(self, arena)
 
     def __reduce__(self) -> tuple[Any, ...]:
         kept = "name", "actuated_joints", "monitored_joints", "retina"

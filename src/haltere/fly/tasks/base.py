@@ -101,7 +101,7 @@ class FlyTask(ManagedEnvironment):
         return FlatTerrain()
 
     def _rig(self) -> Rig:
-        return Rig(self.fly, self.arena)
+        return self.fly._rig(self.arena)
 
     def _observe_fly(self, terms: dict[str, Any]) -> None:
         ObservationManager(self, terms, concatenate=False)

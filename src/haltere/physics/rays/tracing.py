@@ -1,15 +1,13 @@
 """Run the stages of a cast over pieces that fit the cache, on several threads."""
 
-import functools
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from haltere._checks import Array
 from haltere._jit import kernel
+from haltere._threads import share_out
 from haltere.physics.rays import culling, lighting, paint, primitives, surfaces
 from haltere.physics.rays.bundle import Rays
 from haltere.physics.rays.layout import (
@@ -68,30 +66,7 @@ def trace(scenery: Scenery, rays: Rays, frames: Array, results: Results, threads
         for e in range(0, count, together)
         for t in range(0, tiles, room)
     ]
-    workers, pending = min(threads, len(pieces)), iter(pieces)
-
-    def work() -> None:
-        for envs, part in pending:
-            _trace_piece(scenery, rays, frames, results, envs, part)
-
-    helpers = [_pool(threads).submit(work) for _ in range(workers - 1)]
-    try:
-        work()
-    finally:
-        pieces.clear()  # after an error or Ctrl-C, the helpers stop too
-        if helpers:
-            wait(helpers)
-    for helper in helpers:
-        helper.result()
-
-
-@functools.cache
-def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads - 1, "haltere-rays")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits no threads
+    share_out(lambda piece: _trace_piece(scenery, rays, frames, results, *piece), pieces, threads)
 
 
 def _trace_piece(

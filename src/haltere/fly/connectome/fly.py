@@ -1,0 +1,63 @@
+"""`RealisticVisionFly`."""
+
+import os
+from typing import Any
+
+from haltere.env.info import Info
+from haltere.fly.arenas.base import BaseArena
+from haltere.fly.body.agent import Observation
+from haltere.fly.connectome.activity import LayerActivity
+from haltere.fly.connectome.coupling import KEY, Neurons
+from haltere.fly.connectome.network import VisionNetwork
+from haltere.fly.connectome.wiring import RetinaMapper
+from haltere.fly.rig import Rig
+from haltere.fly.simulation import Simulation
+from haltere.fly.turning import HybridTurningFly
+
+
+class RealisticVisionFly(HybridTurningFly):
+    """A walking fly with the visual network behind each eye.
+
+    It observes "nn_activities_arr", `(2, 45669)`, and `info["nn_activities"]` is a `LayerActivity`
+    on that array. At a reset, grey fades into the first frame for 1 s of the network's time.
+
+    The default parameters are Haltere's own, fitted to synthetic moving edges and textures.
+    Research on the published model needs its checkpoint.
+
+    Args:
+        vision_network_dir: The folder of one flyvis model.
+        network: Or a `VisionNetwork`, such as one with silenced cells.
+        kwargs: See `HybridTurningFly`. Vision is on.
+    """
+
+    retina_mapper = RetinaMapper()
+
+    def __init__(
+        self,
+        vision_network_dir: str | os.PathLike[str] | None = None,
+        *,
+        network: VisionNetwork | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.vision_network = chosen_network(vision_network_dir, network)
+        super().__init__(**{"enable_vision": True} | kwargs)
+
+    def reset(self, sim: Simulation, *args: Any, **kwargs: Any) -> tuple[Observation, Info]:
+        observation, info = super().reset(sim, *args, **kwargs)
+        return observation, info | {"nn_activities": LayerActivity(observation[KEY])}
+
+    def post_step(self, sim: Simulation) -> tuple[Observation, float, bool, bool, Info]:
+        result = super().post_step(sim)
+        result[4]["nn_activities"] = LayerActivity(result[0][KEY])
+        return result
+
+    def _rig(self, arena: BaseArena) -> Rig:
+        return super()._rig(arena).add(KEY, Neurons(self.vision_network))
+
+
+def chosen_network(
+    folder: str | os.PathLike[str] | None, network: VisionNetwork | None
+) -> VisionNetwork:
+    if folder is not None and network is not None:
+        raise ValueError("give vision_network_dir or network, not both")
+    return VisionNetwork(folder) if network is None else network

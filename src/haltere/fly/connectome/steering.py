@@ -1,0 +1,49 @@
+"""Descending drives from the visual cells alone. Each takes one fly's activity, or a batch's."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from haltere._checks import Array
+from haltere.fly.connectome.activity import LayerActivity
+from haltere.fly.connectome.wiring import PLACES, per_column
+
+_INNER = np.flatnonzero(abs(PLACES) < 12)  # cells at the rim lack some of their inputs
+_ROWS = [np.flatnonzero((PLACES.imag == y) & (abs(PLACES) < 13.1)) for y in np.arange(1, 4, 0.5)]
+_OPTOMOTOR_GAIN, _FOLLOWING_GAIN = 10.0, 5.0
+_CONTRAST, _NEAR = 0.3, 40  # of the cells' activity, and in columns
+
+
+def optomotor_drive(activity: ArrayLike) -> Array:
+    """Turn with the scene: by T4b and T5b, which see motion to the right, less T4a and T5a."""
+    cells = _both_eyes(activity)
+    right, left = (
+        cells[[f"T4{way}", f"T5{way}"]].take(_INNER, axis=-1).clip(0).mean(axis=(-3, -2, -1))
+        for way in "ba"
+    )
+    return _steered(_OPTOMOTOR_GAIN * (right - left))
+
+
+def following_drive(activity: ArrayLike, *, cell_type: str = "Tm9") -> Array:
+    """Walk towards what stands above the horizon: cells that differ from the rest of their row.
+
+    Needs a level head, as with `head_stabilization_model="thorax"`.
+    """
+    cells = per_column(cell_type, _both_eyes(activity)[cell_type])
+    rows = [cells.take(row, axis=-1) for row in _ROWS]
+    odd = np.concatenate([abs(row - np.median(row, axis=-1, keepdims=True)) for row in rows], -1)
+    seen = odd > _CONTRAST * np.ptp(cells.take(_INNER, axis=-1), axis=-1, keepdims=True)
+    rightwards = (PLACES.real[np.concatenate(_ROWS)] + [[-11.0], [11.0]]) / 26  # in eye widths
+    size = seen.sum(axis=(-2, -1))
+    bearing = (seen * rightwards).sum(axis=(-2, -1)) / np.maximum(size, 1)
+    return _steered(_FOLLOWING_GAIN * bearing) * np.clip(1.5 - size / _NEAR, 0.3, 1)[..., None]
+
+
+def _both_eyes(activity: ArrayLike) -> LayerActivity:
+    cells = LayerActivity(activity)
+    if cells.activity.shape[-2:-1] != (2,):
+        raise ValueError(f"steering needs both eyes' activity, got shape {cells.activity.shape}")
+    return cells
+
+
+def _steered(rightwards: Array) -> Array:
+    return 1 - np.stack([-rightwards, rightwards], axis=-1).clip(0, 0.8)
