@@ -1,14 +1,15 @@
-"""Direction selectivity of the visual network's default parameters, on what the fit never saw.
+"""The visual network's default parameters: direction selectivity, and the two closed loops.
 
 With `p` a central cell's peak above 0 in each of twelve directions, the preferred direction is that
 of the sum of `p` as vectors. The index is that sum's length over the sum of `p`: for edges, over
 the larger of the two polarities' sums. Directions are in the eye's image: 0 is right, and 90 up.
 """
 
+import gymnasium
 import numpy as np
 
-from haltere.fly import VisionNetwork
-from haltere.fly.connectome.wiring import PLACES
+from haltere.fly import MovingFlyArena, StripedDrum, VisionNetwork
+from haltere.fly.connectome.wiring import INPUTS, PLACES
 
 CELLS = [f"T{n}{subtype}" for n in (4, 5) for subtype in "abcd"]
 KNOWN = np.array([180, 0, 90, 270] * 2)
@@ -32,6 +33,32 @@ def tuning(network: VisionNetwork, pattern: str, speed: float, dt: float = 0.01)
     return np.array([abs(total) / peaks.sum(axis=1).max(axis=0), errors, other.max(0) / own.max(0)])
 
 
+def steered(arena, silenced, flies, seconds):
+    network = VisionNetwork(silenced=silenced)
+    env = gymnasium.make_vec("haltere/FlyConnectome-v0", flies, arena=arena, network=network)
+    observations = env.reset(seed=0)[0]
+    for _ in range(round(seconds / env.dt)):
+        observations = env.step(env.scripted_policy(observations))[0]
+        yield env
+
+
+def turning(speed, silenced=(), flies=1):
+    """Degrees a second to the left, as the ball tells it, over the last three quarters of 1 s."""
+    spins = [
+        env.world.cvel[:, env.world.model.body("treadmill").id, 2].mean()
+        for env in steered(StripedDrum(speed), silenced, flies, 1)
+    ]
+    return -np.degrees(np.mean(spins[25:]))
+
+
+def gaps(radius, silenced=(), flies=16):
+    """The furthest that each fly gets from the leader in 3 s, mm."""
+    return np.max([
+        np.linalg.norm(env.world.body_pos("leader")[:, 0] - env.thorax.pos, axis=1)
+        for env in steered(MovingFlyArena(radius=radius), silenced, flies, 3)
+    ], axis=0)  # fmt: skip
+
+
 if __name__ == "__main__":
     print(
         "| Pattern | Columns a second | Least index | Worst direction | Other polarity, at most |"
@@ -42,3 +69,9 @@ if __name__ == "__main__":
             index, error, share = tuning(VisionNetwork(), pattern, speed, dt)
             other = f"{share.max():.0%}" if pattern == "edges" else ""
             print(f"| {pattern} | {speed} | {index.min():.2f} | {error.max():.0f}° off | {other} |")
+    for silenced in (), CELLS:
+        left, right = (turning(speed, silenced, 16) for speed in (90, -90))
+        print(f"Drum at ±90°/s, {len(silenced)} types silenced: {left:.0f} and {right:.0f}°/s")
+    for silenced in (), INPUTS:
+        near = (gaps(10, silenced) < 10).sum()
+        print(f"Within 10 mm of the leader, {len(silenced)} types silenced: {near} of 16")

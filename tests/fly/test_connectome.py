@@ -17,7 +17,6 @@ from haltere.fly import (
     Retina,
     RetinaMapper,
     SingleFlySimulation,
-    StripedDrum,
     VisionNetwork,
     VisualSystem,
 )
@@ -153,31 +152,13 @@ def test_gymnasiums_checker_passes_and_a_copy_continues():
     np.testing.assert_array_equal(twin.step([1, 1])[0][KEY], sim.step([1, 1])[0][KEY])
 
 
-def turning(speed, **options):
-    """Degrees a second to the left, as the ball tells it."""
-    network = VisionNetwork(**options)
-    env = gymnasium.make_vec(
-        "haltere/FlyConnectome-v0", 1, arena=StripedDrum(speed), network=network
-    )
-    observations, spins = env.reset(seed=0)[0], []
-    for _ in range(100):
-        observations = env.step(env.scripted_policy(observations))[0]
-        spins.append(env.world.cvel[0, env.world.model.body("treadmill").id, 2])
-    return -np.degrees(np.mean(spins[25:]))
-
-
 def test_the_optomotor_turn_reverses_with_the_drum_and_needs_t4_and_t5():
-    assert turning(90) > 20 and turning(-90) < -20
-    blind = [turning(speed, silenced=MOTION["CELLS"]) for speed in (90, -90)]
-    assert blind[0] == blind[1] and abs(blind[0]) < 5
+    turning = MOTION["turning"]
+    assert turning(90) > 100 and turning(-90) < -100
+    blind = [turning(speed, MOTION["CELLS"]) for speed in (90, -90)]
+    assert blind[0] == blind[1] and abs(blind[0]) < 50  # the gait's own bias on the ball
 
 
 @pytest.mark.parametrize(("radius", "silenced"), [(10, ()), (-10, ()), (10, wiring.INPUTS)])
 def test_a_fly_follows_another_only_by_its_cells(radius, silenced):
-    options = {"arena": MovingFlyArena(radius=radius), "network": VisionNetwork(silenced=silenced)}
-    env = gymnasium.make_vec("haltere/FlyConnectome-v0", 1, **options)
-    observations, gaps = env.reset(seed=0)[0], []
-    for _ in range(300):
-        observations = env.step(env.scripted_policy(observations))[0]
-        gaps.append(np.linalg.norm(env.world.body_pos("leader")[0, 0] - env.thorax.pos[0]))
-    assert (max(gaps) < 10) == (not silenced)
+    assert (MOTION["gaps"](radius, silenced, flies=1) < 10) == (not silenced)

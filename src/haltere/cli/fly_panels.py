@@ -8,6 +8,8 @@ from haltere._checks import Array
 from haltere.cli.panels import Panel, Paths
 from haltere.fly.arenas.odor import OdorArena
 from haltere.fly.arenas.plume import OdorPlumeArena
+from haltere.fly.connectome.activity import LayerActivity
+from haltere.fly.connectome.coupling import KEY
 from haltere.fly.control.path_integration import PathIntegrator
 from haltere.fly.senses.strides import Strides
 from haltere.fly.tasks.base import FlyTask
@@ -24,6 +26,8 @@ def panels_of(env: FlyTask, stride: int, steps: int) -> list[Panel]:
         panels.append(ArenaPaths(env, stride))
     if env.rig.eyes is not None:
         panels.append(Views(env, max(1, steps // Views.shown)))
+    if KEY in senses:
+        panels.append(Cells(env, max(1, steps // 2)))
     if "object" in senses:
         panels.append(Sighting(env, stride))
     if "odor_intensity" in senses:
@@ -106,6 +110,20 @@ class Views(_FlyPanel):
             inset.imshow(np.where(view, view - 1, np.nan), "gray", vmin=0, vmax=1.12)
             inset.set_axis_off()
             inset.text(0.5, 0, f"{seconds:g} s", ha="center", transform=inset.transAxes)
+
+
+class Cells(Portrait):
+    """Some of the first fly's visual cells."""
+
+    def sample(self, observations: Any, rewards: Array) -> Array:
+        return self.env.rig.readings[KEY]()[0]
+
+    def draw(self, axes: "Axes") -> None:
+        axes.set_axis_off()
+        axes.set_title(f"Visual cells of fly 0 at {self.seconds[-1]:g} s", pad=16)
+        for i, kind in enumerate(("L1", "Tm9", "T4a", "T4b")):
+            inset = axes.inset_axes((i % 2 * 0.53, 0.52 - i // 2 * 0.52, 0.39, 0.44))
+            LayerActivity(self.samples[-1]).plot(kind, inset)
 
 
 class Sighting(_FlyPanel):

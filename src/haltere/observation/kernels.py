@@ -119,6 +119,28 @@ def adopt(moments: Array, running: Array, table: Array) -> None:
 
 
 @kernel
+def store_finite(
+    raw: Array, due: Array, bad: Array, ring: Array, count: Array, pushed: Array
+) -> int:
+    """`advance`'s storing, for floats that no stage changes. Its table would swamp the cache."""
+    faults = 0
+    for i in range(len(raw)):
+        bad[i], pushed[i] = GOOD, False
+        if due[i]:
+            row, frame, finite = raw[i], ring[i, count[i] % ring.shape[1]], 0
+            for c in range(len(row)):
+                frame[c] = row[c]
+                finite += abs(row[c]) <= np.float32(LARGEST)
+            if finite < len(row):
+                faults += 1
+                for c in range(len(row) - 1, -1, -1):
+                    bad[i], frame[c] = bad[i] if abs(row[c]) <= LARGEST else c, 0
+            pushed[i] = finite == len(row) or count[i] == 0
+            count[i] += pushed[i]
+    return faults
+
+
+@kernel
 def store(raw: Array, due: Array, ring: Array, count: Array, pushed: Array) -> None:
     """History alone, for whole numbers and booleans."""
     for i in range(len(raw)):

@@ -13,6 +13,7 @@ from haltere.observation.stages import Stages
 
 MAX_BYTES = 8 * 2**30
 """The most memory that one history may take."""
+_IDLE = 1, 0, 0, 0, 1, -kernels.LARGEST, kernels.LARGEST  # a column of the table that does nothing
 
 
 def require_room(what: str, num_envs: int, frames: int, width: int, dtype: np.dtype[Any]) -> None:
@@ -78,6 +79,8 @@ class Pipeline:
         seed = np.random.SeedSequence(list(name.encode()))
         self._salts = seed.generate_state(self._starts[-1])
         self._bad = np.full(num_envs, kernels.GOOD)
+        idle = len(terms) == 1 and not terms[0].running and (self._table.T == _IDLE).all()
+        self._untouched = self._raw.reshape(num_envs, -1) if idle else None
 
     def new_history(self, num_envs: int) -> History:
         frames = max(term.history_len for term in self.terms)
@@ -95,6 +98,10 @@ class Pipeline:
                 self._raw.reshape(len(due), -1), due, history.ring, history.count, history.pushed
             )
             return self.read(history), False
+        if self._untouched is not None:
+            stored = history.ring, history.count, history.pushed
+            faults = kernels.store_finite(self._untouched, due, self._bad, *stored)
+            return self.read(history), faults > 0
         if len(self._running):
             self._earlier_moments[...] = self._moments
         out = np.empty((len(due), self.width), self.dtype)

@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from haltere._checks import Array, integer, number, positive, vector
+from haltere._jit import kernel
 from haltere._names import require_known
 from haltere.fly.arenas.base import FRICTION, BaseArena, FlatTerrain
 from haltere.fly.arenas.rough import BlocksTerrain
@@ -123,7 +124,7 @@ class StripedDrum(Ball):
     """
 
     def __init__(self, speed: float = 90.0, *, stripes: int = 9, distance: float = 20.0) -> None:
-        super().__init__()
+        super().__init__(5.4, (0, 0, -4.95))  # high enough for all six legs
         self.speed = number("speed", speed)
         half = positive("distance", distance) * math.tan(
             math.pi / 2 / integer("stripes", stripes, 2, 360)
@@ -191,11 +192,18 @@ class MovingFlyArena(BaseArena):
         return self._terrain.get_spawn_position(rel_pos, rel_angle)
 
     def get_poses(self, seconds: Array, draws: Array) -> dict[str, Array]:
-        angles, poses = seconds * (self.move_speed / self.radius), np.zeros((len(seconds), 7))
-        poses[:, 0], poses[:, 1] = self.radius * np.sin(angles), self.radius * (1 - np.cos(angles))
-        poses[:, :3] += self.init_fly_pos
-        poses[:, 3], poses[:, 6] = np.cos(angles / 2), np.sin(angles / 2)
-        return {"leader": poses}
+        return {"leader": _circling(seconds, self.move_speed, self.radius, self.init_fly_pos)}
+
+
+@kernel
+def _circling(seconds: Array, speed: float, radius: float, start: Array) -> Array:
+    poses = np.zeros((len(seconds), 7))
+    for i in range(len(seconds)):
+        angle = seconds[i] * speed / radius
+        poses[i, 0] = start[0] + radius * math.sin(angle)
+        poses[i, 1], poses[i, 2] = start[1] + radius * (1 - math.cos(angle)), start[2]
+        poses[i, 3], poses[i, 6] = math.cos(angle / 2), math.sin(angle / 2)
+    return poses
 
 
 def _yawed(angle: Array) -> Array:

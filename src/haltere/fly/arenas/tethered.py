@@ -20,7 +20,7 @@ class Ball(Tethered):
 
     Args:
         radius: In mm.
-        ball_pos: Its centre.
+        ball_pos: Its centre. The default is FlyGym's. Raise it by 0.25 for a fly that is to steer.
         mass: In g.
         sliding_friction, torsional_friction, rolling_friction: The arena's `friction`.
     """

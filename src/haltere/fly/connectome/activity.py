@@ -104,5 +104,5 @@ class LayerActivity(Mapping[str, Array]):
         axes.autoscale_view()
         axes.set(aspect="equal", title=cell_type)
         axes.set_axis_off()
-        axes.figure.colorbar(hexagons, ax=axes, shrink=0.7)
+        axes.figure.colorbar(hexagons, axes.inset_axes((1.02, 0.1, 0.025, 0.8)))
         return axes

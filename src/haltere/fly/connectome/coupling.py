@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from haltere._checks import Array
+from haltere._jit import kernel
 from haltere.env.blocks import Measurement, ObserverBlock
 from haltere.fly.connectome import wiring
 from haltere.fly.connectome.network import FADE_IN, STATE, VisionNetwork
@@ -26,7 +27,6 @@ class _Lobes:
             raise ValueError(f"network must be a VisionNetwork, got {network!r:.80}")
         self._network, self._states = network, states.reshape(-1, *STATE)
         self._dt, self._threads = dt, threads
-        self._eyes = np.arange(len(self._states)).reshape(-1, 2)
 
     def see(self, vision: Array, rows: Array, *, first: bool = False) -> None:
         """One step for some flies. Before their `first`, grey fades into it."""
@@ -34,15 +34,25 @@ class _Lobes:
             raise ValueError(
                 f"the network needs vision of shape (2, 721, 2), not {vision.shape[1:]}"
             )
-        seen, eyes = vision[rows], self._eyes[rows].ravel()
-        frames = np.maximum(seen[..., 0], seen[..., 1], dtype=np.float32)
-        frames = frames.take(wiring.OMMATIDIA, axis=2).reshape(len(eyes), -1)
+        eyes, frames = _brightness(vision, rows, wiring.OMMATIDIA)
         if first:
             self._states[eyes] = self._network._start(frames, self._dt, FADE_IN, self._threads)
         self._network._step(self._states, eyes, frames, self._dt, self._threads)
 
     def cells(self) -> Array:
         return self._network._cells(self._states).reshape(-1, 2, wiring.NUM_CELLS)
+
+
+@kernel
+def _brightness(vision: Array, rows: Array, ommatidia: Array) -> tuple[Array, Array]:
+    """Those flies' eyes, and what each column of each sees."""
+    eyes = np.empty(2 * len(rows), np.intp)
+    frames = np.empty((len(eyes), len(ommatidia)), np.float32)
+    for e in range(len(eyes)):
+        eyes[e], seen = 2 * rows[e // 2] + e % 2, vision[rows[e // 2], e % 2]
+        for column, ommatidium in enumerate(ommatidia):
+            frames[e, column] = max(seen[ommatidium, 0], seen[ommatidium, 1])
+    return eyes, frames
 
 
 class Neurons(Sense):
