@@ -27,9 +27,10 @@ BENCHMARKS = [
     "fly",
     "fly_senses",
     "fly_connectome",
+    "supervisor",
 ]
 INSTALLS = [
-    ["--editable", str(HERE.parent)],
+    ["--editable", f"{HERE.parent}[learn]", "torch==2.13.0"],
     ["gymnasium[mujoco]", "envpool==1.2.5", "torch==2.13.0", "tensordict"],
     ["--no-deps", "genesis-forge==0.5.3"],  # its manager runs without the Genesis engine
 ]

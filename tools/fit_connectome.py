@@ -183,7 +183,7 @@ def fit():
         peaks = scored.amax(dim=1)
         # A cell that should be silent may be as far below 0 as it likes.
         peaks = torch.where(wanted[:, None] < 0.1, peaks.relu(), peaks)
-        loss = ((peaks - wanted[:, None]).square() * (1 + 7 * (wanted[:, None] < 0.1))).mean()
+        loss = ((peaks - wanted[:, None]).square() * (1 + 3 * (wanted[:, None] < 0.1))).mean()
         loss.backward()
         tether = np.float32(0.02 / history.size)
         pulls = backward(weights, rate, mask, history, motion.grad.numpy(), tether, rest)

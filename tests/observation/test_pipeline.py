@@ -177,6 +177,18 @@ def test_a_row_that_is_not_finite_keeps_its_last_frames_and_spares_the_statistic
     assert manager.statistics["c"]["count"] == 9
 
 
+@pytest.mark.parametrize("value", [np.nan, -np.inf, 1e300])
+def test_a_lone_term_that_no_stage_changes_is_treated_like_any_other(value):
+    outputs = []
+    for options in {}, {"clip": 100}:
+        _, show = feeding(3, {"a": options}, {"a": (2,)}, history_len=2)
+        frames = np.arange(18.0).reshape(3, 3, 2)
+        frames[0, 0, 1] = frames[2, 1, 0] = value
+        with pytest.warns(RuntimeWarning, match="term 'a' is not finite"):
+            outputs.append([show(a=frame) for frame in frames])
+    np.testing.assert_array_equal(*outputs)
+
+
 def test_a_first_frame_that_is_not_finite_shows_a_value_inside_the_space():
     manager, show = feeding(1, {"a": {"clip": (1, 2)}}, {"a": ()})
     with pytest.warns(RuntimeWarning):

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from haltere.cli import listing, run, spec
+from haltere.cli import listing, run, spec, supervise
 
 app = typer.Typer(
     add_completion=False,
@@ -18,6 +18,7 @@ app = typer.Typer(
 app.command("list")(listing.list_tasks)
 app.command()(spec.spec)
 app.command()(run.run)
+app.command()(supervise.supervise)
 
 _LIBRARIES = (str(Path(__file__).parents[1]), sys.prefix, sys.base_prefix, "<")
 
@@ -46,5 +47,7 @@ def _one_line(error: Exception) -> str:
     theirs = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
     where = [f"{Path(frame.filename).name}, line {frame.lineno}" for frame in theirs[-1:]]
     context = "; ".join([*getattr(error, "__notes__", []), *where])
-    kind = "" if isinstance(error, ValueError | OSError) else f"{type(error).__name__}: "
+    kind = (
+        "" if isinstance(error, ValueError | OSError | ImportError) else f"{type(error).__name__}: "
+    )
     return " ".join(f"{kind}{error}{f' ({context})' if context else ''}".split())

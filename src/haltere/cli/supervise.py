@@ -1,0 +1,64 @@
+"""`haltere supervise`."""
+
+import math
+import os
+import sys
+import traceback
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from haltere._checks import positive
+from haltere.cli.video import filming
+
+_OWN = str(Path(__file__).parents[1])
+
+
+def supervise(
+    world: Annotated[str, typer.Argument(help="cartpole, find-and-avoid, or an MJCF file.")],
+    scripts: Annotated[
+        list[str], typer.Argument(metavar="SCRIPT...", help="script.py, or ROBOT=script.py.")
+    ],
+    seconds: Annotated[float | None, typer.Option(help="Simulated seconds in all.")] = None,
+    seed: Annotated[int, typer.Option(help="For the sensors' noise.")] = 0,
+    video: Annotated[Path | None, typer.Option(help="Film the run into this MP4 file.")] = None,
+) -> None:
+    """Run a supervisor's script and its robots' scripts in lock-step."""
+    os.environ.pop("WEBOTS_HOME", None)  # or the scripts would look for Webots
+    from haltere.supervisor.devices.keyboard import lending_terminal
+    from haltere.supervisor.programs import Script, binding
+    from haltere.supervisor.robot import picture_of
+    from haltere.supervisor.simulation import Simulation
+
+    limit = math.inf if seconds is None else positive("--seconds", seconds)
+    simulation = Simulation(world, seed=seed, seconds=limit)
+    programs = [Script(simulation, *binding(script)) for script in scripts]
+    with ExitStack() as stack:
+        if video is not None:
+            picture, dt = picture_of(simulation.world), simulation.world.basic / 1000
+            film = stack.enter_context(filming(video, picture, dt))
+            simulation.watchers += [simulation.world.posed, film]
+        stack.enter_context(lending_terminal())
+        stack.enter_context(closing(simulation))
+        while any(program.main for program in programs):
+            try:
+                simulation.take_turns()
+            except Exception as error:
+                _print_traceback(error)
+                simulation.end(1)
+                break
+            leaders = [program for program in programs if program.supervises] or programs
+            if not any(program.main for program in leaders):
+                simulation.end()
+            simulation.advance()
+    raise typer.Exit(simulation.status or 0)
+
+
+def _print_traceback(error: Exception) -> None:
+    """From the script's own first frame."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith((_OWN, "<frozen")):
+        frames = frames.tb_next
+    traceback.print_exception(type(error), error, frames, file=sys.stderr)

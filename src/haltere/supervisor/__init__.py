@@ -1,0 +1,57 @@
+"""deepbots' classes, and the Webots controller interface that they sit on."""
+
+from haltere.supervisor.adapter import as_gymnasium
+from haltere.supervisor.envs import (
+    CSVSupervisorEnv,
+    DeepbotsSupervisorEnv,
+    EmitterReceiverSupervisorEnv,
+    RobotSupervisorEnv,
+)
+from haltere.supervisor.interface import (
+    GPS,
+    Accelerometer,
+    Camera,
+    DistanceSensor,
+    Emitter,
+    Field,
+    Gyro,
+    InertialUnit,
+    Keyboard,
+    Motor,
+    Node,
+    PositionSensor,
+    Receiver,
+    Robot,
+    Supervisor,
+    TouchSensor,
+)
+from haltere.supervisor.robots import CSVRobot, EmitterReceiverRobot
+from haltere.supervisor.wrappers import KeyboardPrinter, TensorboardLogger
+
+__all__ = [
+    "GPS",
+    "Accelerometer",
+    "CSVRobot",
+    "CSVSupervisorEnv",
+    "Camera",
+    "DeepbotsSupervisorEnv",
+    "DistanceSensor",
+    "Emitter",
+    "EmitterReceiverRobot",
+    "EmitterReceiverSupervisorEnv",
+    "Field",
+    "Gyro",
+    "InertialUnit",
+    "Keyboard",
+    "KeyboardPrinter",
+    "Motor",
+    "Node",
+    "PositionSensor",
+    "Receiver",
+    "Robot",
+    "RobotSupervisorEnv",
+    "Supervisor",
+    "TensorboardLogger",
+    "TouchSensor",
+    "as_gymnasium",
+]

@@ -1,0 +1,160 @@
+"""What all devices share: settings from the world's file, and sampling."""
+
+import bisect
+import math
+import types
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from haltere._checks import number
+from haltere._names import require_known
+from haltere.observation import sensor as hardware
+from haltere.observation.manager import ObservationManager
+from haltere.observation.random import salt_of
+
+if TYPE_CHECKING:
+    from haltere.supervisor.simulation import Simulation
+    from haltere.supervisor.world import Declared
+
+FLAWS = dict.fromkeys(("noise", "bias", "resolution", "latency", "dropout"), 0.0)
+"""The settings of `haltere.Sensor` that a device may have."""
+
+
+class Unsupported(NotImplementedError, AttributeError):
+    """Both, so that `hasattr` works."""
+
+
+def lacking(owner: object, name: str) -> AttributeError:
+    kind = type(owner).__name__
+    if name.startswith("_"):
+        return AttributeError(f"{kind!r} object has no attribute {name!r}")
+    return Unsupported(f"{kind} has no {name!r}: Haltere's Webots interface does not provide it")
+
+
+class Partial:
+    """A Webots class, which says what it lacks."""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise lacking(self, name)
+
+
+def complain(message: str) -> None:
+    """Where Webots prints an error and goes on."""
+    warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+class Device(Partial):
+    """Its name is the part of its MJCF name after the last slash."""
+
+    _defaults: dict[str, Any] = {}
+
+    def __init__(self, simulation: "Simulation", declared: "Declared") -> None:
+        self._simulation, self._world = simulation, simulation.world
+        self._name, self._part, self._body = declared.name, declared.part, declared.body
+        self._root = int(self._world.model.body_rootid[declared.body])
+        require_known(f"setting of {self._name!r}:", declared.settings, self._defaults)
+        self._settings = self._defaults | declared.settings
+        self._build()
+
+    def getName(self) -> str:
+        return self._name.rpartition("/")[2]
+
+    def getModel(self) -> str:
+        return ""
+
+    def _build(self) -> None:
+        """Read the settings."""
+
+    def _reset(self) -> None:
+        """The world is back at its start."""
+
+    def _number(self, key: str, low: float = -1) -> float:
+        return number(f"{self._name}.{key}", self._settings[key], low)
+
+    def _choice(self, key: str, choices: Sequence[str]) -> int:
+        require_known(f"{key} of {self._name!r}:", [self._settings[key]], choices)
+        return choices.index(self._settings[key])
+
+
+class Sensor(Device):
+    """A value exists one period after `enable`, and is held between samples."""
+
+    _defaults: dict[str, Any] = FLAWS
+    _blank: Any = math.nan
+
+    def __init__(self, simulation: "Simulation", declared: "Declared") -> None:
+        self._milliseconds = self._period = self._due = 0
+        self._value, self._salt = self._blank, salt_of(declared.name)
+        self._pipeline: ObservationManager | None = None
+        super().__init__(simulation, declared)
+        flaws: dict[str, Any] = {k: v for k in FLAWS if (v := self._settings.get(k))}
+        self._flaws = hardware.Sensor(**flaws) if flaws else None
+
+    def enable(self, sampling_period: int) -> None:
+        simulation = self._simulation
+        period, self._milliseconds = simulation.ticks(sampling_period), int(sampling_period)
+        if period == self._period:
+            return
+        self._period, self._due, self._pipeline = period, simulation.tick + period, None
+        others = [sensor for sensor in simulation.sampled if sensor is not self]
+        simulation.sampled = [*others, self] if period else others
+
+    def disable(self) -> None:
+        self.enable(0)
+
+    def getSamplingPeriod(self) -> int:
+        return self._milliseconds
+
+    def _measure(self) -> Any:
+        """The true value: a float, a list of them, or an array."""
+        raise NotImplementedError
+
+    def _sample(self) -> None:
+        self._value = self._measure()
+        if self._flaws is None:
+            return
+        if self._pipeline is None:
+            clock = types.SimpleNamespace(num_envs=1, dt=self._period * self._world.basic / 1000)
+            term = {"fn": lambda: np.array([self._value]), "sensor": self._flaws}
+            self._pipeline = ObservationManager(clock, {self._name: term}, concatenate=False)
+            self._pipeline.random.seed(int(self._simulation.random.keys[0]))
+            self._pipeline.reset()
+        else:
+            self._pipeline.step()
+        value = self._pipeline.get_observations()[self._name][0]
+        self._value = value if isinstance(self._value, np.ndarray) else value.tolist()
+
+    def _reset(self) -> None:
+        self._pipeline = None
+
+    def _read(self) -> Any:
+        if not self._period:
+            complain(f"{self._name!r} is read while it is disabled; call its enable() first")
+        return self._value
+
+
+class Lookup:
+    """Rows of a value, the response to it, and Gaussian noise as a share of that response."""
+
+    def __init__(self, name: str, flat: Any) -> None:
+        self.flat = np.ravel(flat).astype(float).tolist()
+        self.inputs, self.responses, self._noises = (self.flat[i::3] for i in range(3))
+        rising = (np.diff(self.inputs) > 0).all() and np.isfinite(self.flat).all()
+        if len(self.flat) % 3 or len(self.flat) == 3 or not rising:
+            raise ValueError(
+                f"{name}.lookupTable needs two or more rows of a value, a response and a noise, "
+                "in order of value"
+            )
+
+    def __call__(self, value: float, normal: float) -> float:
+        inputs, responses, noises = self.inputs, self.responses, self._noises
+        i = bisect.bisect(inputs, value, 1, len(inputs) - 1)
+        share = (value - inputs[i - 1]) / (inputs[i] - inputs[i - 1])
+        share = 0.0 if share < 0 else 1.0 if share > 1 else share
+        response = responses[i - 1] + share * (responses[i] - responses[i - 1])
+        return response * (1 + normal * (noises[i - 1] + share * (noises[i] - noises[i - 1])))

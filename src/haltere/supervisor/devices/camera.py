@@ -1,0 +1,78 @@
+"""`Camera`, on the ray caster."""
+
+import math
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from haltere._checks import Array, number
+from haltere.physics import cameras
+from haltere.physics.rays.source import Single
+from haltere.supervisor.devices.base import Sensor
+
+
+class Camera(Sensor):
+    """A `<camera>` on a robot, of its `resolution` or else 64 by 64."""
+
+    _blank: Any = None
+
+    def getImage(self) -> bytes | None:
+        """Blue, green, red and alpha, row by row from the top."""
+        if (image := self._read()) is None:
+            return None
+        return np.dstack([image[..., ::-1], np.full(image.shape[:2], 255, np.uint8)]).tobytes()
+
+    def getImageArray(self) -> list[list[list[int]]] | None:
+        """`[x][y]` is red, green and blue."""
+        return None if (image := self._read()) is None else image.swapaxes(0, 1).tolist()
+
+    def saveImage(self, filename: str, quality: int) -> int:
+        if (image := self._read()) is None:
+            return -1
+        Image.fromarray(image).save(filename, quality=quality)
+        return 0
+
+    def getWidth(self) -> int:
+        return self._camera.width
+
+    def getHeight(self) -> int:
+        return self._camera.height
+
+    def getNear(self) -> float:
+        return self._camera.near
+
+    def getFov(self) -> float:
+        """Across the width, in radians."""
+        half = math.tan(math.radians(self._world.model.cam_fovy[self._part]) / 2)
+        return 2 * math.atan(half * self.getWidth() / self.getHeight())
+
+    def setFov(self, fov: float) -> None:
+        half = math.tan(number("fov", fov, 1e-3, 3.14) / 2) * self.getHeight() / self.getWidth()
+        self._world.model.cam_fovy[self._part] = math.degrees(2 * math.atan(half))
+
+    def hasRecognition(self) -> bool:
+        return False
+
+    @staticmethod
+    def imageGetBlue(image: bytes, width: int, x: int, y: int) -> int:
+        return image[4 * (y * width + x)]
+
+    @staticmethod
+    def imageGetGreen(image: bytes, width: int, x: int, y: int) -> int:
+        return image[4 * (y * width + x) + 1]
+
+    @staticmethod
+    def imageGetRed(image: bytes, width: int, x: int, y: int) -> int:
+        return image[4 * (y * width + x) + 2]
+
+    @staticmethod
+    def imageGetGray(image: bytes, width: int, x: int, y: int) -> float:
+        return sum(image[4 * (y * width + x) + c] for c in range(3)) / 3
+
+    def _build(self) -> None:
+        self._camera = cameras.Camera(Single(self._world.model, self._world.data), self._name)
+
+    def _measure(self) -> Array:
+        self._world.posed()
+        return self._camera.rgb()[0]

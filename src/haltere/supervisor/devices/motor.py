@@ -1,0 +1,168 @@
+"""`Motor` and `PositionSensor`."""
+
+import math
+from typing import Any
+
+import mujoco
+
+from haltere._checks import number, vector
+from haltere.supervisor.devices.base import Device, Sensor, complain
+
+
+class _OnJoint(Device):
+    ROTATIONAL, LINEAR = 0, 1
+
+    def getType(self) -> int:
+        return int(self._world.model.jnt_type[self._part] == int(mujoco.mjtJoint.mjJNT_SLIDE))
+
+    def _build(self) -> None:
+        self._at = int(self._world.model.jnt_qposadr[self._part])
+
+    def _partner(self, kind: type["_OnJoint"]) -> Any:
+        alike = (each for each in self._simulation.devices if isinstance(each, kind))
+        return next((each for each in alike if each._part == self._part), None)
+
+
+class PositionSensor(Sensor, _OnJoint):
+    """A `<jointpos>`."""
+
+    def getValue(self) -> float:
+        return self._read()
+
+    def getMotor(self) -> "Motor | None":
+        return self._partner(Motor)
+
+    def _measure(self) -> float:
+        return self._world.qpos.item(self._at)
+
+
+class Motor(_OnJoint):
+    """Any actuator on a hinge or a slide. It reaches its speed with up to the available torque.
+
+    That speed is the PID of the position's error, capped by `setVelocity`. With an infinite
+    position it is `setVelocity`'s own. `setTorque` bypasses both until the next `setPosition`.
+    """
+
+    _defaults = {
+        "maxVelocity": 10.0, "maxTorque": 10.0, "acceleration": -1.0, "controlPID": (10, 0, 0),
+        "minPosition": 0.0, "maxPosition": 0.0,
+    }  # fmt: skip
+
+    def setPosition(self, position: float) -> None:
+        if self._torque is not None:
+            self._apply(None)
+        if position != math.inf:
+            position = _real("a position", position)
+            low, high = self._limits
+            if low != high and math.isfinite(position) and not low <= position <= high:
+                complain(f"the position of {self._name!r} is clamped to {low:g} to {high:g}")
+                position = min(max(position, low), high)
+        self._target = float(position)
+
+    def setVelocity(self, velocity: float) -> None:
+        most = self._max_velocity
+        if not -most <= velocity <= most:
+            velocity = math.copysign(most, _real("a velocity", velocity))
+            complain(f"the velocity of {self._name!r} is clamped to ±{most:g}")
+        self._velocity = float(velocity)
+
+    def setAcceleration(self, acceleration: float) -> None:
+        """-1 is unlimited."""
+        self._acceleration = number("an acceleration", acceleration, -1)
+
+    def setTorque(self, torque: float) -> None:
+        self._apply(self._within(torque, self._available))
+
+    def setAvailableTorque(self, torque: float) -> None:
+        self._available = self._within(number("an available torque", torque, 0), self._max_torque)
+        self._apply(self._torque and min(max(self._torque, -self._available), self._available))
+
+    def setControlPID(self, p: float, i: float, d: float) -> None:
+        self._pid = vector("controlPID", (p, i, d), 3).tolist()
+
+    def getTargetPosition(self) -> float:
+        return self._target
+
+    def getMinPosition(self) -> float:
+        return self._limits[0]
+
+    def getMaxPosition(self) -> float:
+        return self._limits[1]
+
+    def getVelocity(self) -> float:
+        return self._velocity
+
+    def getMaxVelocity(self) -> float:
+        return self._max_velocity
+
+    def getAcceleration(self) -> float:
+        return self._acceleration
+
+    def getAvailableTorque(self) -> float:
+        return self._available
+
+    def getMaxTorque(self) -> float:
+        return self._max_torque
+
+    def getMultiplier(self) -> float:
+        return 1.0
+
+    def getPositionSensor(self) -> PositionSensor | None:
+        return self._partner(PositionSensor)
+
+    setForce, setAvailableForce = setTorque, setAvailableTorque
+    getAvailableForce, getMaxForce = getAvailableTorque, getMaxTorque
+
+    def _build(self) -> None:
+        super()._build()
+        model, drive = self._world.model, f"{self._name} drive"
+        self._dof, self._flywheel = model.jnt_dofadr[self._part], int(model.joint(drive).dofadr[0])
+        self._clutch, self._dt = model.tendon(drive).id, self._world.basic / 1000
+        self._max_velocity = self._number("maxVelocity", 0)
+        self._max_torque = self._number("maxTorque", 0)
+        low = self._number("minPosition", -math.inf)
+        self._limits = low, self._number("maxPosition", low)
+        self._reset()
+
+    def _reset(self) -> None:
+        self._target = float(self._world.model.qpos0[self._at])
+        self._velocity, self._available = self._max_velocity, self._max_torque
+        self._acceleration = self._number("acceleration")
+        self._pid = vector(f"{self._name}.controlPID", self._settings["controlPID"], 3).tolist()
+        self._speed = self._error = self._integral = 0.0
+        self._apply(None)
+
+    def _within(self, torque: float, most: float) -> float:
+        if abs(torque := _real("a torque", torque)) > most:
+            complain(f"the torque of {self._name!r} is clamped to ±{most:g}")
+        return min(max(torque, -most), most)
+
+    def _apply(self, torque: float | None) -> None:
+        self._torque = torque
+        self._world.model.tendon_frictionloss[self._clutch] = self._available * (torque is None)
+        self._world.data.qfrc_applied[self._dof] = torque or 0
+
+    def _drive(self) -> None:
+        """Set the speed for the coming basic step."""
+        speed, target = self._velocity, self._target
+        if target != math.inf:
+            speed = -speed if target == -math.inf else self._servo(abs(speed))
+        if self._torque is not None:
+            speed = self._world.qvel.item(self._dof)
+        elif self._acceleration >= 0:
+            most = self._acceleration * self._dt
+            speed = min(max(speed, self._speed - most), self._speed + most)
+        self._world.qvel[self._flywheel] = self._speed = speed
+
+    def _servo(self, cap: float) -> float:
+        (p, i, d), error = self._pid, self._target - self._world.qpos.item(self._at)
+        self._integral += error * self._dt
+        speed = p * error + i * self._integral + d * (error - self._error) / self._dt
+        self._error = error
+        return min(max(speed, -cap), cap)
+
+
+def _real(what: str, value: float) -> float:
+    if math.isnan(value):
+        raise ValueError(f"{what} for a motor must be a number, got nan")
+    return float(value)

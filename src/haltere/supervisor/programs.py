@@ -1,0 +1,152 @@
+"""Controllers that block in loops of their own, each on a stack of its own in one thread."""
+
+import contextlib
+import os
+import sys
+import types
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from greenlet import getcurrent, greenlet
+
+if TYPE_CHECKING:
+    from haltere.supervisor.simulation import Simulation
+
+CURRENT: ContextVar["Program"] = ContextVar("program")
+"""The controller that a new `Robot` belongs to."""
+_OVERTIME = 100  # steps that a controller may take after the end
+
+
+class Program:
+    """One controller. Without a `main` it is the caller's own code, whose steps run the others.
+
+    Attributes:
+        robot: The name of its body, or `None` until its `Robot` has chosen one.
+        wake: The tick at which its step ends.
+    """
+
+    def __init__(
+        self, simulation: "Simulation", robot: str | None, main: Callable[[], object] | None = None
+    ) -> None:
+        self.simulation, self.robot, self.main = simulation, robot, main
+        self.wake = self._overtime = 0
+        self.has_robot = self.supervises = False
+        self._stack = None if main is None else greenlet(self._run)
+        simulation.add(self)
+
+    @contextlib.contextmanager
+    def constructing(self) -> Iterator[None]:
+        token = CURRENT.set(self)
+        try:
+            yield
+        finally:
+            CURRENT.reset(token)
+
+    def wait(self, ticks: int) -> int:
+        """Let so much time pass. Returns -1 if the simulation has ended instead."""
+        simulation = self.simulation
+        if simulation.status is not None:
+            self._overtime += 1
+            if self._overtime > _OVERTIME:
+                raise SystemExit
+            return -1
+        self.wake = simulation.tick + ticks
+        if self._stack is None:
+            while self.wake > simulation.tick:
+                simulation.take_turns()
+                simulation.advance()
+        elif ticks:
+            self._caller.switch()
+        return 0 if simulation.status is None else -1
+
+    def resume(self, *, stopping: bool = False) -> None:
+        """Run it until it waits or ends. What it raises is raised here."""
+        if (stack := self._stack) is not None:
+            self._caller = stack.parent = getcurrent()
+            stack.throw() if stopping else stack.switch()
+
+    def stop(self) -> None:
+        if self._stack:  # has begun, and not ended
+            self.resume(stopping=True)
+
+    def _run(self) -> None:
+        CURRENT.set(self)
+        try:
+            if self.main is not None:
+                self.main()
+        except SystemExit as exit:
+            if exit.code:
+                raise
+        finally:
+            self.main = None
+
+
+class Script(Program):
+    """A file that runs as `__main__`. Its sibling modules are its own, as in its own process."""
+
+    def __init__(
+        self, simulation: "Simulation", robot: str | None, file: str | os.PathLike[str]
+    ) -> None:
+        path = Path(file).expanduser().absolute()
+        if not path.is_file():
+            raise FileNotFoundError(f"no script at {path}")
+        self._path, self._folder, self._argv = str(path), str(path.parent), [str(path)]
+        files = [each.stem for each in path.parent.glob("*.py")]
+        folders = [each.name for each in path.parent.iterdir() if each.name.isidentifier()]
+        self._siblings = {*files, *folders} - {"haltere"}
+        # What is loaded already stays, unless it is a module of that name from another folder.
+        installed = sys.prefix, sys.base_prefix
+        self._own: dict[str, Any] = {
+            name: None
+            for name in files
+            if (origin := getattr(sys.modules.get(name), "__file__", None))
+            and not origin.startswith(installed)
+        }
+        self._own["__main__"] = types.ModuleType("__main__")
+        super().__init__(simulation, robot, self._execute)
+
+    def resume(self, *, stopping: bool = False) -> None:
+        modules, argv = sys.modules, sys.argv
+        outer = _exchange(self._own)
+        count, sys.argv = len(modules), self._argv
+        sys.path.insert(0, self._folder)
+        try:
+            super().resume(stopping=stopping)
+        finally:
+            if self._folder in sys.path:
+                sys.path.remove(self._folder)
+            for name in list(modules)[count:] if len(modules) != count else ():
+                if self._is_sibling(name):
+                    outer.setdefault(name, None)
+            self._own, self._argv, sys.argv = _exchange(outer), sys.argv, argv
+
+    def _is_sibling(self, name: str) -> bool:
+        if (top := name.partition(".")[0]) not in self._siblings or top not in sys.modules:
+            return False
+        about = vars(sys.modules[top])
+        places = about.get("__path__") or [about.get("__file__") or ""]
+        return any(str(Path(place).parent) == self._folder for place in places)
+
+    def _execute(self) -> None:
+        names, loader = vars(sys.modules["__main__"]), SourceFileLoader("__main__", self._path)
+        names["__file__"] = self._path
+        exec(loader.source_to_code(loader.get_data(self._path), self._path), names)
+
+
+def binding(argument: str | os.PathLike[str]) -> tuple[str | None, str]:
+    """The robot, if any, and the file of `script.py` or `ROBOT=script.py`."""
+    robot, equals, file = (text := os.fspath(argument)).partition("=")
+    return (robot, file) if equals and not Path(text).is_file() else (None, text)
+
+
+def _exchange(given: dict[str, Any]) -> dict[str, Any]:
+    """Put these into `sys.modules`, where `None` takes one out, and return what was there."""
+    modules, before = sys.modules, {}
+    for name, module in given.items():
+        before[name] = modules.pop(name, None)
+        if module is not None:
+            modules[name] = module
+    return before

@@ -1,0 +1,167 @@
+"""An MJCF file as a Webots world: its robots, their devices, and its physics."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import mujoco
+
+from haltere._checks import Array
+from haltere._names import match, unknown
+from haltere._timing import exact_steps
+from haltere.env.named_queries import NamedQueries
+from haltere.physics.scene import Scene, names_in
+
+WorldSource: TypeAlias = str | os.PathLike[str] | mujoco.MjSpec
+BUILT_IN = {file.stem: file for file in sorted(Path(__file__).with_name("worlds").glob("*.xml"))}
+_SENSORS = {
+    "JOINTPOS": "PositionSensor", "RANGEFINDER": "DistanceSensor", "TOUCH": "TouchSensor",
+    "FORCE": "TouchSensor", "GYRO": "Gyro", "ACCELEROMETER": "Accelerometer",
+    "FRAMEQUAT": "InertialUnit", "FRAMEPOS": "GPS",
+}  # fmt: skip
+_OWNERS = {"JOINT": "jnt", "SITE": "site", "GEOM": "geom", "CAMERA": "cam"}
+_FLYWHEEL = 1e5  # times the sum of the model's inertias
+
+
+@dataclass
+class Declared:
+    """A device as the file has it. `part` is the id of its joint, site, camera or other object."""
+
+    kind: str
+    name: str
+    body: int
+    part: int
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+class World(NamedQueries):
+    """Whoever writes to the state sets `moved`, so that queries compute poses once, in place.
+
+    Attributes:
+        basic: The basic time step in ms, which is `substeps` physics steps.
+        fields: The `<custom>` entries that are named `BODY.field`, by body.
+    """
+
+    def __init__(self, source: WorldSource) -> None:
+        if isinstance(source, str) and not Path(source).suffix:
+            if source not in BUILT_IN:
+                raise ValueError(f"{unknown('world', source, BUILT_IN)}, or give an MJCF file")
+            source = BUILT_IN[source]
+        if str(source).endswith(".wbt"):
+            raise ValueError(f"{source} is a Webots world; it must be written anew as MJCF")
+        self.path = "" if isinstance(source, mujoco.MjSpec) else str(Path(source).resolve())
+        scene = Scene(source)
+        spec, model = scene.spec, scene.compile()
+        self.devices = _declared(model)
+        self.fields: dict[int, dict[str, Any]] = {}
+        custom = {each.name: list(each.data) for each in spec.numerics}
+        self.basic = float(custom.pop("basicTimeStep", [32])[0])
+        self.substeps = exact_steps("basicTimeStep", self.basic / 1000, model.opt.timestep)
+        self._hand_out(custom | {each.name: each.data for each in spec.texts}, model)
+        _convert(spec, model, self.devices)
+        super().__init__(spec)
+        self.moved = True
+        self.bodies = {name: i for i, name in enumerate(names_in(model, "body"))}
+        """The file's own, by name."""
+        self.xpos, self.xmat, self.qpos, self.qvel = (
+            getattr(self.data, name) for name in ("xpos", "xmat", "qpos", "qvel")
+        )
+
+    def _poses(self) -> mujoco.MjData:
+        """Velocities too."""
+        if self.moved:
+            mujoco.mj_fwdKinematics(self.model, self.data)
+            mujoco.mj_comVel(self.model, self.data)
+            self.moved = False
+        return self.data
+
+    posed = _poses
+
+    def _motion_sensors(self) -> mujoco.MjData:
+        mujoco.mj_sensorPos(self.model, self._poses())
+        mujoco.mj_sensorVel(self.model, self.data)
+        return self.data
+
+    def reading(self, sensor: int) -> Array:
+        """A sensor's live values. Forces are those of the last physics step."""
+        of_force = self.model.sensor_needstage[sensor] == int(mujoco.mjtStage.mjSTAGE_ACC)
+        return self._part(self.data if of_force else self._motion_sensors(), "sensordata", sensor)
+
+    def _hand_out(self, custom: dict[str, Any], model: mujoco.MjModel) -> None:
+        owners = [*(device.name for device in self.devices), *names_in(model, "body")]
+        for name, value in custom.items():
+            pattern, _, key = name.rpartition(".")
+            for i in match("device or body", pattern, owners) if pattern else ():
+                own = value[0] if isinstance(value, list) and len(value) == 1 else value
+                if i < len(self.devices):
+                    self.devices[i].settings[key] = own
+                else:
+                    self.fields.setdefault(i - len(self.devices), {})[key] = own
+
+
+def _declared(model: mujoco.MjModel) -> list[Declared]:
+    found = []
+    for i, name in enumerate(names_in(model, "actuator")):
+        joint = int(model.actuator_trnid[i, 0])
+        on_joint = model.actuator_trntype[i] == int(mujoco.mjtTrn.mjTRN_JOINT)
+        if not on_joint or model.jnt_type[joint] < int(mujoco.mjtJoint.mjJNT_SLIDE):
+            raise ValueError(f"the actuator {name!r} must drive a hinge or a slide, to be a Motor")
+        found.append(Declared("Motor", name, int(model.jnt_bodyid[joint]), joint))
+        if model.actuator_forcelimited[i]:
+            found[-1].settings["maxTorque"] = float(model.actuator_forcerange[i, 1])
+    for i, name in enumerate(names_in(model, "sensor")):
+        tag = mujoco.mjtSensor(model.sensor_type[i]).name.removeprefix("mjSENS_")
+        owner = _OWNERS.get(mujoco.mjtObj(model.sensor_objtype[i]).name.removeprefix("mjOBJ_"))
+        if tag in _SENSORS and (tag != "RANGEFINDER" or owner == "site"):
+            part = int(model.sensor_objid[i])
+            body = int(getattr(model, f"{owner}_bodyid")[part]) if owner else part
+            found.append(Declared(_SENSORS[tag], name, body, part))
+            if model.sensor_noise[i]:
+                found[-1].settings["noise"] = float(model.sensor_noise[i])
+    for i, name in enumerate(names_in(model, "camera")):
+        found.append(Declared("Camera", name, int(model.cam_bodyid[i]), i))
+    for i, name in enumerate(names_in(model, "site")):
+        for kind in "Emitter", "Receiver":
+            if kind.lower() in name.rpartition("/")[2].lower():
+                found.append(Declared(kind, name, int(model.site_bodyid[i]), i))
+    return [device for device in found if device.body]
+
+
+def _convert(spec: mujoco.MjSpec, model: mujoco.MjModel, devices: list[Declared]) -> None:
+    """Put Webots' kind of motor in each actuator's place, and leave rays to the ray caster.
+
+    That motor is a constraint: it reaches its speed at once, if its torque allows. A saturated
+    MuJoCo servo would chatter. So each joint gets a clutch, whose friction is the available
+    torque, to a flywheel that turns at the wanted speed.
+    """
+    for kind, elements in ("joint", spec.joints), ("sensor", spec.sensors):
+        for element, name in zip(elements, names_in(model, kind), strict=True):
+            element.name = name
+    for key in spec.keys:
+        key.ctrl, key.act = [], []
+    for sensor in spec.sensors:
+        if sensor.type == mujoco.mjtSensor.mjSENS_RANGEFINDER or (
+            sensor.objtype == mujoco.mjtObj.mjOBJ_ACTUATOR
+        ):
+            spec.delete(sensor)
+    for actuator in spec.actuators:
+        spec.delete(actuator)
+    spec.stat.extent = model.stat.extent
+    motors = [device for device in devices if device.kind == "Motor"]
+    spec.option.tolerance /= 1 + _FLYWHEEL * len(motors)  # it is relative to all the inertia
+    for motor in motors:
+        name, inertia = f"{motor.name} drive", [_FLYWHEEL * model.dof_M0.sum()] * 3
+        flywheel = spec.worldbody.add_body(mass=1, inertia=inertia, explicitinertial=True)
+        flywheel.ipos = 0, 0, 0
+        flywheel.add_joint(
+            name=name, type=mujoco.mjtJoint.mjJNT_HINGE, limited=False, frictionloss=0,
+            damping=(0, 0, 0), stiffness=(0, 0, 0),
+        )  # fmt: skip
+        clutch = spec.add_tendon(
+            name=name, frictionloss=1, solref_friction=(0, -1 / model.opt.timestep),
+            solimp_friction=(0.9999, 0.9999, 0.001, 0.5, 2), limited=False, damping=(0, 0, 0),
+            stiffness=(0, 0, 0),
+        )  # fmt: skip
+        clutch.wrap_joint(names_in(model, "joint")[motor.part], 1)
+        clutch.wrap_joint(name, -1)
