@@ -8,6 +8,7 @@ import pytest
 from stool import write_package
 
 import haltere.fly
+import haltere.learn
 import haltere.supervisor
 from haltere.robots.quadruped import MODEL
 
@@ -30,5 +31,5 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
 
 def test_every_public_name_is_in_the_manual():
     assert [name for name in haltere.terms.__all__ if f"`{name}`" not in PAGES["terms.md"]] == []
-    names = *haltere.__all__, *haltere.fly.__all__, *haltere.supervisor.__all__
+    names = *haltere.__all__, *haltere.fly.__all__, *haltere.supervisor.__all__, *haltere.learn.__all__
     assert [name for name in names if name not in "".join(PAGES.values())] == []

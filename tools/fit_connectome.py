@@ -2,7 +2,7 @@
 
     python tools/fit_connectome.py
 
-It needs torch, and about a quarter of an hour on one core. The wiring and the signs stay as
+It needs torch, and about five minutes on one core. The wiring and the signs stay as
 published. Weights are shared among columns, so a torus of 12 by 12 stands for the eye. The movies
 are moving edges and drifting random textures, at `SPEEDS` alone, and the same standing still.
 Gratings, bars and all other speeds are left for `benchmarks/fly_motion.py` to test on.
@@ -15,9 +15,9 @@ from derive_fly import FLY, rounded, write
 
 from haltere.fly.connectome import wiring as w
 
-SEED, ITERATIONS = 0, 3000
+SEED, ITERATIONS = 0, 1200
 SIDE, LANES, DT, FADE, STEPS = 12, 16, 0.01, 20, 75
-SPEEDS = (9, 13, 20, 30, 45)  # columns a second
+SPEEDS = (7, 9, 13, 20, 30, 45)  # columns a second
 EDGES = 9  # lanes; the rest are textures
 MOTION = [w.TYPES.index(f"T{n}{subtype}") for n in (4, 5) for subtype in "abcd"]
 PREFERRED = np.radians([180, 0, 90, 270] * 2)  # in the eye's image, from the right
@@ -115,7 +115,7 @@ def movies(rng):
     turn = rng.uniform(0, 2 * np.pi)
     for lane in range(LANES):
         angle = turn + 2 * np.pi * lane / (EDGES if lane < EDGES else LANES - EDGES)
-        speed = rng.choice(SPEEDS) * (rng.random() > 0.15)
+        speed = rng.choice(SPEEDS) * (rng.random() > (0.1 if lane < EDGES else 0.3))
         tuning = ((1 + np.cos(angle - PREFERRED)) / 2) ** 3 * (speed > 0)
         if lane < EDGES:
             polarity = 1 if lane % 2 else -1

@@ -19,7 +19,9 @@ from support import RAIL, assert_identical, spec, started
 from haltere.env import studio
 from haltere.env.mujoco_env import MujocoEnv
 from haltere.env.playing import Playable
+from haltere.env.steering import Keys
 from haltere.robots.cartpole import CartPole
+from haltere.robots.quadruped import Quadruped
 
 PAUSE = messages.StepControlSnapshot(pause_state=sim.PauseState.NORMAL_PAUSED)
 
@@ -236,3 +238,16 @@ def test_the_real_page_is_served_on_loopback_and_nothing_is_left_running(ending,
     assert b"<canvas" in seen["page"]
     assert sockets[0].fileno() == -1
     assert set(threading.enumerate()) <= threads
+
+
+def test_keys_set_a_command_that_outlasts_draws_and_resets(viewer):
+    env, seen = Quadruped(num_envs=20, max_episode_steps=3), []
+    keys = Keys(env.command)
+    events = [keys.press(key) for key in ["UpArrow"] * 9 + ["RightArrow", "PageUp"]]
+    assert keys.press("Home").command == (0, 0, 0)
+    viewer.script = [(0.0, events[-1]), (0.2, keys.press("End"))]
+    env.play_interactive(
+        lambda _: (seen.append(env.command.command), 0 * env.actions)[1], seconds=0.4
+    )
+    assert all((commands == [1, 0.125, -0.25]).all() for commands in seen[2:9])
+    assert len(np.unique(seen[-1][:, 0])) > 10 and env.command.range["lin_vel_x"] == (-1, 1)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from haltere.cli import listing, run, spec, supervise
+from haltere.cli import check, listing, play, run, spec, supervise, train
 
 app = typer.Typer(
     add_completion=False,
@@ -16,9 +16,17 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("list")(listing.list_tasks)
-app.command()(spec.spec)
-app.command()(run.run)
-app.command()(supervise.supervise)
+for _command in (
+    spec.spec,
+    check.check,
+    run.run,
+    play.view,
+    train.train,
+    play.play,
+    play.export,
+    supervise.supervise,
+):
+    app.command()(_command)
 
 _LIBRARIES = (str(Path(__file__).parents[1]), sys.prefix, sys.base_prefix, "<")
 
@@ -27,7 +35,7 @@ _LIBRARIES = (str(Path(__file__).parents[1]), sys.prefix, sys.base_prefix, "<")
 def _options(
     debug: Annotated[bool, typer.Option("--debug", help="Show a traceback on error.")] = False,
 ) -> None:
-    """Look at batched MuJoCo tasks, and run them."""
+    """Look at batched MuJoCo tasks, train policies on them, and export those to robots."""
 
 
 def main(arguments: list[str] | None = None) -> None:

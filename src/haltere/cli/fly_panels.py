@@ -121,7 +121,7 @@ class Cells(Portrait):
     def draw(self, axes: "Axes") -> None:
         axes.set_axis_off()
         axes.set_title(f"Visual cells of fly 0 at {self.seconds[-1]:g} s", pad=16)
-        for i, kind in enumerate(("L1", "Tm9", "T4a", "T4b")):
+        for i, kind in enumerate(("L1", "Tm20", "T4a", "T4b")):
             inset = axes.inset_axes((i % 2 * 0.53, 0.52 - i // 2 * 0.52, 0.39, 0.44))
             LayerActivity(self.samples[-1]).plot(kind, inset)
 

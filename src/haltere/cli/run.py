@@ -5,7 +5,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,41 +42,44 @@ def run(
     camera: Annotated[str | None, typer.Option(help="Film through this <camera>.")] = None,
 ) -> None:
     """Step a batch under its scripted policy, or else random actions, and draw what happened."""
-    number("--seconds", seconds, high=MAX_SECONDS)
     threads = {} if num_threads is None else {"num_threads": num_threads}
-    with ExitStack() as stack:
-        batch = stack.enter_context(closing(find_task(env)(num_envs=num_envs, **threads)))
-        steps = steps_to_cover("--seconds", seconds, batch.dt)
-        batch.autoreset_mode = AutoresetMode.NEXT_STEP
-        # The first step compiles kernels, which must not count against the speed.
-        batch.reset(seed=seed)
-        batch.step(np.zeros_like(batch.actions))
-        picture = Picture(batch.world, camera=camera) if video or camera is not None else None
-        _prepare(out)
-        film = None
-        if picture is not None:
-            film = stack.enter_context(filming(out / "video.mp4", picture, batch.dt))
-
+    with closing(find_task(env)(num_envs=num_envs, **threads)) as batch:
         scripted = None if random else getattr(batch, "scripted_policy", None)
         batch.action_space.seed(seed)
         policy = scripted or (lambda _: batch.action_space.sample())
-        recording = Recording(batch, steps)
+        heading = {"env": env, "policy": "scripted" if scripted else "random"}
+        print_tables([record(batch, policy, heading, seconds, seed, out, video, camera)])
+
+
+def record(
+    batch: BatchEnv, policy: Callable[[Any], Array], heading: dict[str, Any], seconds: float,
+    seed: int, out: Path, video: bool, camera: str | None,
+) -> Table:  # fmt: skip
+    """Write a figure, a summary that begins with `heading`, and perhaps a video."""
+    steps = steps_to_cover("--seconds", number("--seconds", seconds, high=MAX_SECONDS), batch.dt)
+    batch.autoreset_mode = AutoresetMode.NEXT_STEP
+    # The first step compiles kernels, which must not count against the speed.
+    batch.reset(seed=seed)
+    batch.step(np.zeros_like(batch.actions))
+    picture = Picture(batch.world, camera=camera) if video or camera is not None else None
+    _prepare(out)
+    recording = Recording(batch, steps)
+    with filming(out / "video.mp4", picture, batch.dt) if picture else nullcontext() as film:
         summary = {
             "format_version": SUMMARY_FORMAT,
-            "env": env,
-            "policy": "scripted" if scripted else "random",
+            **heading,
             "num_envs": batch.num_envs,
             "num_threads": batch.world.num_threads,
             "seed": seed,
             "steps": steps,
             "dt": batch.dt,
         } | _roll_out(batch, policy, steps, seed, recording, film)
-
+    title = f"{heading['env']}: {batch.num_envs:,} environments, {heading['policy']} policy"
     with replacing(out / "figure.png") as file:
-        recording.save(file, f"{env}: {batch.num_envs:,} environments, {summary['policy']} policy")
+        recording.save(file, title)
     with replacing(out / "summary.json") as file:
         file.write_text(json.dumps(summary, indent=2) + "\n")
-    print_tables([_report(summary, out, filmed=picture is not None)])
+    return _report(summary, out, filmed=picture is not None)
 
 
 def _prepare(out: Path) -> None:

@@ -2,22 +2,24 @@
 
 import importlib.util
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from haltere._names import unknown
 from haltere.env import registry
 from haltere.env.batch import BatchEnv
+from haltere.learn.runs import Run
 
+Task = Any
+"""A subclass of `BatchEnv` that needs no arguments."""
 EnvArgument = Annotated[
     str, typer.Argument(metavar="ENV", help="An id from `haltere list`, or file.py:Class.")
 ]
 
 
-def find_task(name: str) -> Callable[..., BatchEnv]:
+def find_task(name: str) -> Task:
     """The class that an id, with or without its "haltere/", or `file.py:Class` names."""
     file, _, class_name = (f"{name}:" if name.endswith(".py") else name).rpartition(":")
     if file:
@@ -27,6 +29,13 @@ def find_task(name: str) -> Callable[..., BatchEnv]:
     if task is None:
         raise ValueError(unknown("environment", name, known))
     return registry.task_class(task)
+
+
+def task_of_run(run: Run, name: str | None) -> Task:
+    """A run may name an id. It cannot name a file, or opening one would run its code."""
+    if name is None and (":" in run.env or run.env.endswith(".py")):
+        raise ValueError(f"this run's task has no id: name it again with --env {run.env}")
+    return find_task(name or run.env)
 
 
 def _from_file(file: Path, class_name: str) -> type[BatchEnv]:

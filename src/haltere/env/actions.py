@@ -78,14 +78,17 @@ class ActionManager(ModelManager):
 
     def apply(self, actions: Array) -> None:
         """Set the controls until the next control tick."""
-        if self._largest < np.inf:
-            actions = np.minimum(np.maximum(actions, -self._largest), self._largest)
         if self.delay_step[1]:
             now, length = self.env.clock // self.env.timing.control, self._queue.shape[1]
             self._queue[self._rows, now % length] = actions
             actions = self._queue[self._rows, (now - self._delay * self._ticks) % length]
-        targets = actions * self.scale + self.offset
-        self._ctrl[:, self._columns] = np.minimum(np.maximum(targets, self._low), self._high)
+        self._ctrl[:, self._columns] = self.targets_for(actions)
+
+    def targets_for(self, actions: Array) -> Array:
+        """What these actions ask for, once any delay has passed."""
+        if self._largest < np.inf:
+            actions = np.minimum(np.maximum(actions, -self._largest), self._largest)
+        return np.minimum(np.maximum(actions * self.scale + self.offset, self._low), self._high)
 
     def reset(self, envs_idx: Array) -> None:
         low, high = self.delay_step

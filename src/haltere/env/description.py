@@ -43,7 +43,7 @@ def describe(env: BatchEnv) -> dict[str, Any]:
         "observe_dt": env.timing.observe * env.timing.timestep,
         "max_episode_steps": env.max_episode_steps,
         "max_episode_random_scaling": env.max_episode_random_scaling,
-        "action": list(_actions(env)),
+        "action": list(action_columns(env)),
         "observations": {name: _group(group) for name, group in groups_of(env).items()},
         "blocks": [_block(block) for block in env.blocks],
         "output": list(_leaves(env.single_observation_space)),
@@ -64,7 +64,7 @@ def _plain(values: Array | float) -> Any:
     return listed[0] if len(set(listed)) == 1 else listed
 
 
-def _actions(env: BatchEnv) -> Iterator[Row]:
+def action_columns(env: BatchEnv) -> Iterator[Row]:
     space = env.single_action_space
     assert isinstance(space, Box)
     columns = [

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from haltere._checks import MAX_ENVS, Array, integer, positive, to_numpy
+from haltere.env.commands import CommandManager
 from haltere.env.info import row_of
 
 Policy = Callable[[Any], Any]
@@ -46,7 +47,7 @@ class Playable:
         scores = []
         for first in range(0, episodes, player.width):
             # Undoing each round keeps a curriculum from making the later ones harder.
-            with _on_loan(self):
+            with on_loan(self):
                 count = min(player.width, episodes - first)
                 scores.append(_first_episodes(player, seed + first, count, max_steps))
         return np.concatenate(scores)
@@ -80,9 +81,11 @@ class Playable:
         config = studio.configure(type(_layers(self)[-1]).__name__, browser, port)
         physics = studio.physics_of(_layers(self)[-1])
         player = Player(self, _default_policy(self) if policy is None else policy)
-        with _on_loan(self):
+        managers = getattr(getattr(core := _layers(self)[-1], "batch", core), "managers", [])
+        command = next((each for each in managers if isinstance(each, CommandManager)), None)
+        with on_loan(self):
             player.reset(seed)
-            studio.play(physics, config, player.step, player.reset, limit)
+            studio.play(physics, config, player.step, player.reset, limit, command)
 
 
 class Player:
@@ -131,7 +134,7 @@ def _first_episodes(player: Player, seed: int, count: int, max_steps: int | None
 
 
 @contextmanager
-def _on_loan(env: Any) -> Iterator[None]:
+def on_loan(env: Any) -> Iterator[None]:
     """Evaluation mode, and afterwards the state and mode from before, as far as `env` has them."""
     layers = _layers(env)
     cores = [layers[-1], getattr(layers[-1], "batch", layers[-1])]

@@ -29,6 +29,8 @@ from mujoco.studio import (
 )
 
 from haltere._checks import Array, integer
+from haltere.env.commands import CommandManager
+from haltere.env.steering import Helm, Keys
 from haltere.physics.staging import roaming_body
 from haltere.physics.world import World
 
@@ -172,10 +174,13 @@ def play(
     step: Callable[[], object],
     reset: Callable[[], object],
     seconds: float,
+    command: CommandManager | None = None,
 ) -> None:
     """Call `step` at the pace of the simulated clock, until the viewer closes or time is up."""
     controls = _Controls(physics, step, reset)
     plugins = [app.App(app.Config(show_inspector=False)), _Framing(physics), controls]
+    if command is not None:
+        plugins += [Keys(command), Helm(command)]
     with suppress(KeyboardInterrupt), launch_passive.launch(config, plugins=plugins) as handle:
         handle.batch = physics
         handle.set_model(physics.model)

@@ -37,6 +37,10 @@ from haltere.fly.navigation import PathIntegrationController, PlumeNavigationTas
 from haltere.fly.physics import PhysicsError
 from haltere.fly.senses.retina import Retina
 from haltere.fly.simulation import Simulation, SingleFlySimulation
+from haltere.fly.tasks.connectome import FlyConnectome
+from haltere.fly.tasks.joints import FlyJoints
+from haltere.fly.tasks.navigation import FlyOdorTaxis, FlyPathIntegration, FlyPlume, FlyVisualTaxis
+from haltere.fly.tasks.turn import FlyTurn
 from haltere.fly.turning import HybridTurningController, HybridTurningFly
 
 __all__ = [
@@ -47,6 +51,13 @@ __all__ = [
     "Camera",
     "FlatTerrain",
     "Fly",
+    "FlyConnectome",
+    "FlyJoints",
+    "FlyOdorTaxis",
+    "FlyPathIntegration",
+    "FlyPlume",
+    "FlyTurn",
+    "FlyVisualTaxis",
     "GappedTerrain",
     "GravityAlignedCamera",
     "HybridTurningController",

@@ -122,6 +122,13 @@ class Term:
         except Exception as error:
             error.add_note(f"in {self.title}")
             raise
+        if type(value) is np.ndarray and value.shape == self.shape and value.dtype is self.dtype:
+            slot[...] = value
+        else:
+            self.store(value, slot)
+
+    def store(self, value: Any, slot: Array) -> None:
+        """Copy a value that the term gave, if it is still of its kind."""
         if type(value) is not np.ndarray:
             value = numeric(f"the value of {self.title}", value)
         if value.shape != self.shape:

@@ -101,6 +101,7 @@ class Quadruped(ManagedEnvironment):
         return {
             "track_lin_vel": {"fn": terms.track_lin_vel, "params": tracking, "weight": 1.5},
             "track_ang_vel": {"fn": terms.track_ang_vel, "params": tracking, "weight": 0.75},
+            "fall": {"fn": terms.terminated, "weight": -50.0},
             "bounce": {"fn": terms.lin_vel_z_l2, "params": robot, "weight": -1.0},
             "wobble": {"fn": terms.ang_vel_xy_l2, "params": robot, "weight": -0.05},
             "tilt": {"fn": terms.flat_orientation_l2, "params": robot, "weight": -2.5},

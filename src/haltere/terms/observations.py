@@ -1,6 +1,8 @@
 """Observation terms. Each brings its unit and column labels to the spec."""
 
-from haltere._checks import Array
+import math
+
+from haltere._checks import Array, positive
 from haltere._names import Patterns
 from haltere.env.agent import AgentHost
 from haltere.env.blocks import ControllerBlock
@@ -100,6 +102,13 @@ def read_imu(env: SimulatedHost, accelerometer: str, gyro: str) -> Array:
 def current_actions(env: AgentHost) -> Array:
     """The latest action, as given; zero after a reset."""
     return env.xp.asarray(env.actions, copy=True)
+
+
+@described(labels=("sin", "cos"))
+def gait_clock(env: AgentHost, period: float) -> Array:
+    """A phase that starts with the episode, and turns once in `period` seconds."""
+    phase = env.episode_length * (math.tau * env.dt / positive("period", period))
+    return env.xp.stack([env.xp.sin(phase), env.xp.cos(phase)], axis=1)
 
 
 @described(unit="N", labels=lambda contacts: contacts.names)

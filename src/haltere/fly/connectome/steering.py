@@ -23,7 +23,7 @@ def optomotor_drive(activity: ArrayLike) -> Array:
     return _steered(_OPTOMOTOR_GAIN * (right - left))
 
 
-def following_drive(activity: ArrayLike, *, cell_type: str = "Tm9") -> Array:
+def following_drive(activity: ArrayLike, *, cell_type: str = "Tm20") -> Array:
     """Walk towards what stands above the horizon: cells that differ from the rest of their row.
 
     Needs a level head, as with `head_stabilization_model="thorax"`.

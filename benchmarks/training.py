@@ -1,0 +1,67 @@
+"""`haltere train` with its defaults, on every core. All of it takes half an hour.
+
+    python benchmarks/training.py FOLDER [cartpole] [quadruped] [rough] [reach] [odor] [curves]
+
+Times are of the whole command. Scores are over 256 episodes, on seeds that training did not use.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from harness import finish, report, timed
+
+from haltere.cli.play import load, score
+from haltere.learn.runs import Run
+
+ODOR = str(Path(__file__).parents[1] / "examples" / "odor_taxis.py")
+TASKS = {
+    "cartpole": "CartPole-v0", "quadruped": "Quadruped-v0", "rough": "QuadrupedRough-v0",
+    "reach": "Reach-v0", "odor": ODOR,
+}  # fmt: skip
+HALTERE = Path(sys.executable).with_name("haltere")
+
+
+def measure(folder: Path, name: str, seed: int) -> None:
+    run, title = folder / f"{name}{seed}", f"{Path(TASKS[name]).name}, seed {1000 * seed}"
+    command = HALTERE, "train", TASKS[name], "--out", run, "--seed", str(1000 * seed)
+    seconds = timed(lambda: subprocess.run(command, check=True, capture_output=True))
+    trainer = load(run, TASKS[name], 256)
+    env = trainer.env.eval()
+    scores = score(env, trainer.policy(), 10**6)
+    ours, most = scores["Mean return"], {"cartpole": 30, "quadruped": 300}.get(name, 900)
+    if name == "quadruped":
+        error, falls = scores["Mean planar velocity error, m/s"], scores["Share terminated"]
+        report(f"{title}, velocity error", error, "{:.3f} m/s", "", most=0.15)
+        report(f"{title}, falls", falls, "{:.1%}", "", most=0.02)
+    env.action_space.seed(0)
+    chance = score(env, lambda _: env.action_space.sample(), 10**6)
+    detail = " against a random policy's ".join(
+        f"{each['Mean return']:.3g} ± {each['Its standard deviation']:.2g}"
+        for each in (scores, chance)
+    )
+    assert ours > (475 if name == "cartpole" else chance["Mean return"]), detail
+    report(f"{title}, training", seconds, "{:.0f} s", f"return {detail}", most=most)
+
+
+def curves(folder: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(14, 2.8), layout="constrained")
+    for axes, (name, task) in zip(figure.subplots(1, len(TASKS)), TASKS.items(), strict=True):
+        for run in sorted(folder.glob(f"{name}?")):
+            history = Run.open(run).last_checkpoint()["history"]
+            axes.plot(history["seconds"], history["reward"], linewidth=1)
+        axes.set(title=Path(task).name, xlabel="seconds")
+    figure.supylabel("reward a step", fontsize=10)
+    figure.savefig(Path(__file__).parents[1] / "docs" / "training.png", dpi=80)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[2:] or [*TASKS, "curves"]:
+        if name == "curves":
+            curves(Path(sys.argv[1]))
+            continue
+        for seed in range(3 if name == "quadruped" else 1):
+            measure(Path(sys.argv[1]), name, seed)
+    finish()

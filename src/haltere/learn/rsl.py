@@ -1,0 +1,114 @@
+"""A batch as an rsl-rl `VecEnv`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from rsl_rl.env import VecEnv
+from tensordict import TensorDict
+
+from haltere._checks import to_numpy
+from haltere.env.info import Info
+from haltere.learn.episodes import same_step, timed_out
+
+
+class RslRlEnv(VecEnv):  # type: ignore[misc]
+    """Each observation group is a key of the `TensorDict`, so a critic may have its own.
+
+    Of a group that is a dict, colour images are `"group/term"`, with channels first and from -0.5
+    to 0.5. Its other terms are flattened side by side, under the group's name.
+
+    Args:
+        env: A batch, which is switched to same-step resets, and reset.
+        seed: For that reset.
+
+    Attributes:
+        obs_groups: For the runner's configuration: the critic sees the "critic" group, if any.
+    """
+
+    def __init__(self, env: Any, *, seed: int | None = None) -> None:
+        self.env, self.num_envs = same_step(env), env.num_envs
+        self.num_actions = int(np.prod(env.single_action_space.shape))
+        self.device, self.cfg = "cpu", dict[str, Any]()
+        self.max_episode_length = env.unwrapped.max_episode_steps or 2**31 - 1
+        self._observations = self._tensors(*env.reset(seed=seed))
+        actor, critic = (
+            [key for key in self._observations.keys() if str(key).partition("/")[0] == group]  # noqa: SIM118
+            for group in ("policy", "critic")
+        )
+        self.obs_groups = {"actor": actor, "critic": critic or actor}
+
+    @property
+    def episode_length_buf(self) -> torch.Tensor:
+        """Setting it, as `init_at_random_ep_len` does, shortens the episodes under way."""
+        return torch.tensor(self.env.unwrapped.episode_length)
+
+    @episode_length_buf.setter
+    def episode_length_buf(self, lengths: torch.Tensor) -> None:
+        core = self.env.unwrapped
+        ahead = to_numpy(lengths) - core.episode_length
+        core.max_episode_length -= ahead
+
+    def get_observations(self) -> TensorDict:
+        return self._observations
+
+    def step(self, actions: torch.Tensor) -> tuple[TensorDict, torch.Tensor, torch.Tensor, Info]:
+        shaped = actions.reshape(self.env.action_space.shape)
+        observations, rewards, terminated, truncated, info = self.env.step(shaped)
+        self._observations, ended = self._tensors(observations, info), terminated | truncated
+        extras: Info = {"time_outs": torch.as_tensor(timed_out(terminated, truncated, info))}
+        if "final_obs" in info:
+            last, rows = info["final_info"], np.flatnonzero(ended)
+            if "observations" in last:
+                extras["final_obs"] = self._tensors(None, last)
+            else:
+                final = extras["final_obs"] = self._observations.clone()
+                own = groups_as_tensors({"policy": _stacked(list(info["final_obs"][rows]))})
+                for key, values in own.items():
+                    final[key][rows] = values
+            extras["log"] = {
+                f"{title}/{name}": float(values[rows].mean())
+                for title, key in (
+                    ("Episode_Reward", "episode_rewards"),
+                    ("Ending", "terminations"),
+                )
+                for name, values in last.get(key, {}).items()
+                if f"_{name}" in last[key]
+            }
+        return self._observations, torch.as_tensor(rewards).float(), torch.as_tensor(ended), extras
+
+    def _tensors(self, policy: Any, info: Info) -> TensorDict:
+        groups = info.get("observations", {}) | ({} if policy is None else {"policy": policy})
+        return TensorDict(groups_as_tensors(groups), [self.num_envs])
+
+
+def groups_as_tensors(groups: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    """See `RslRlEnv`."""
+    tensors = {}
+    for group, observation in groups.items():
+        flat = []
+        for path, value in _leaves(group, observation) if group[1:] not in groups else ():
+            if value.dtype == torch.uint8 and value.ndim >= 4:  # frames of history are channels
+                image = value.movedim(-1, -3).flatten(1, -3)
+                tensors[path] = image.float() / 255 - 0.5
+            else:
+                flat.append(value.reshape(len(value), -1).float())
+        if flat:
+            tensors[group] = torch.cat(flat, dim=1) if len(flat) > 1 else flat[0]
+    return tensors
+
+
+def _leaves(path: str, tree: Any) -> Iterator[tuple[str, torch.Tensor]]:
+    if not isinstance(tree, dict):
+        yield path, torch.as_tensor(tree)
+        return
+    for key, part in tree.items():
+        if not (key.startswith("_") and key[1:] in tree):  # an `info`'s mask
+            yield from _leaves(f"{path}/{key}", part)
+
+
+def _stacked(rows: list[Any]) -> Any:
+    if isinstance(rows[0], dict):
+        return {key: _stacked([row[key] for row in rows]) for key in rows[0]}
+    return np.stack(rows)

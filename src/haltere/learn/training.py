@@ -1,0 +1,147 @@
+"""rsl-rl's PPO on a task, with all that a checkpoint must hold."""
+
+import contextlib
+import io
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import torch
+from rsl_rl.runners import OnPolicyRunner
+from tensordict import TensorDict
+
+from haltere._checks import Array, State, to_numpy
+from haltere.env.info import Info
+from haltere.env.playing import Policy
+from haltere.learn.episodes import Tally
+from haltere.learn.rsl import RslRlEnv, groups_as_tensors
+from haltere.learn.settings import Settings
+from haltere.observation.manager import groups_of
+
+_CNN = {"output_channels": [8, 16], "kernel_size": [4, 3], "stride": [4, 2], "activation": "relu"}
+
+
+class _Watched(RslRlEnv):
+    """Keeps what each step adds to the learning curves."""
+
+    def __init__(self, env: Any, seed: int) -> None:
+        super().__init__(env, seed=seed)
+        self.tally, self.seen = Tally(self.num_envs), defaultdict[str, list[float]](list)
+
+    def step(self, actions: torch.Tensor) -> tuple[TensorDict, torch.Tensor, torch.Tensor, Info]:
+        _, rewards, ended, extras = result = super().step(actions)
+        returns, lengths = self.tally.add(to_numpy(rewards), to_numpy(ended))
+        self.seen["reward"].append(float(rewards.mean()))
+        self.seen["return"] += returns.tolist()
+        self.seen["length"] += lengths.tolist()
+        for name, value in extras.get("log", {}).items():
+            self.seen[name].append(value)
+        return result
+
+
+class Trainer:
+    """A learner and its batch.
+
+    Attributes:
+        history: For each iteration, the means of what happened in it.
+    """
+
+    def __init__(self, env: Any, settings: Settings) -> None:
+        torch.manual_seed(settings.seed)
+        self.env, self._adapter = env, _Watched(env, settings.seed)
+        self.history: list[dict[str, float]] = []
+        self._batch = settings.steps_per_env * env.num_envs
+        with contextlib.redirect_stdout(io.StringIO()):  # it prints the networks
+            self.runner = OnPolicyRunner(self._adapter, _configuration(settings, self._adapter))
+        self.runner.iteration_callbacks.append(self._record)
+
+    def iterate(self) -> dict[str, float]:
+        """One rollout and one update."""
+        self.runner.learn(1, init_at_random_ep_len=not self.history)
+        return self.history[-1]
+
+    def policy(self) -> Policy:
+        """The deterministic policy as it now stands, on a batch's own observations."""
+        actor = self.runner.alg.get_policy()
+
+        def act(observations: Any) -> Array:
+            with torch.inference_mode():
+                return to_numpy(actor(groups_as_tensors({"policy": observations})))
+
+        return act
+
+    def get_state(self) -> State:
+        adapter, names = self._adapter, dict.fromkeys(name for row in self.history for name in row)
+        return {
+            "history": {n: np.array([row.get(n, np.nan) for row in self.history]) for n in names},
+            "learner": self.runner.alg.save(),
+            "statistics": statistics_of(self.env),
+            "env": self.env.get_state(),
+            "observations": dict(adapter.get_observations()),
+            "tally": vars(adapter.tally),
+            "torch": torch.get_rng_state(),
+        }
+
+    def load_policy(self, state: State) -> None:
+        """The networks and the running statistics, on a batch of any size."""
+        try:
+            self.runner.alg.load(state["learner"], None, True)
+            set_statistics(self.env, state["statistics"])
+        except (KeyError, RuntimeError, ValueError) as error:
+            cause = str(error).strip().splitlines()[-1].strip()
+            raise ValueError(f"the checkpoint does not fit this environment: {cause}") from None
+
+    def set_state(self, state: State) -> None:
+        """Go on exactly as the saved run would have."""
+        self.load_policy(state)
+        self.env.set_state(state["env"])
+        self._adapter._observations = TensorDict(state["observations"], [self.env.num_envs])
+        vars(self._adapter.tally).update(state["tally"])
+        rows = zip(*(column.tolist() for column in state["history"].values()), strict=True)
+        self.history = [dict(zip(state["history"], row, strict=True)) for row in rows]
+        torch.set_rng_state(state["torch"])
+
+    def _record(self, _: Any, __: int, losses: dict[str, float], stats: dict[str, float]) -> None:
+        seen = self._adapter.seen
+        row = {name: float(np.mean(values)) for name, values in seen.items() if values}
+        row |= {f"Loss/{name}": value for name, value in losses.items()} | stats
+        self.history.append(row | {"steps": (len(self.history) + 1) * self._batch})
+        seen.clear()
+
+
+def statistics_of(env: Any) -> State:
+    return {name: group.statistics for name, group in groups_of(env).items()}
+
+
+def set_statistics(env: Any, statistics: State) -> None:
+    for name, group in groups_of(env).items():
+        group.statistics = statistics[name]
+
+
+def _configuration(settings: Settings, adapter: RslRlEnv) -> dict[str, Any]:
+    models = {}
+    for role, keys in adapter.obs_groups.items():
+        model = {"hidden_dims": settings.hidden, "obs_normalization": settings.normalize}
+        sees = any(adapter.get_observations()[key].ndim == 4 for key in keys)
+        kind = {"class_name": "CNNModel", "cnn_cfg": _CNN} if sees else {"class_name": "MLPModel"}
+        models[role] = model | kind
+    shared = sees and adapter.obs_groups["actor"] == adapter.obs_groups["critic"]
+    spread = {
+        "class_name": "GaussianDistribution",
+        "init_std": settings.init_std,
+        "std_type": "log",
+    }
+    models["actor"]["distribution_cfg"] = spread
+    algorithm = {
+        "class_name": "PPO", "num_learning_epochs": settings.epochs, "gamma": settings.gamma,
+        "num_mini_batches": settings.mini_batches, "clip_param": settings.clip, "lam": settings.lam,
+        "entropy_coef": settings.entropy_coef, "learning_rate": settings.learning_rate,
+        "desired_kl": settings.desired_kl or None, "use_clipped_value_loss": False,
+        "share_cnn_encoders": shared,
+    }  # fmt: skip
+    return models | {
+        "algorithm": algorithm,
+        "obs_groups": adapter.obs_groups,
+        "num_steps_per_env": settings.steps_per_env,
+        "check_for_nan": False,  # the environment has
+    }
