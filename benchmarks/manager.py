@@ -16,13 +16,13 @@ WIDTHS = [3, 3, 6, 12, 12, 12]
 TARGETS = {1: 8, 64: 8, 4096: 2}
 
 
-def forge_manager() -> Any:
+def forge_manager(device: str = "cpu") -> Any:
     """Genesis Forge's own class. What it imports but does not use here is stubbed."""
     for name in [
         "genesis", "genesis.utils", "genesis.utils.geom", "genesis.engine",
         "genesis.engine.entities", "quadrants", "sdl2", "deprecated",
     ]:  # fmt: skip
-        sys.modules[name] = MagicMock(device="cpu", tc_float=torch.float32)
+        sys.modules[name] = MagicMock(device=device, tc_float=torch.float32)
     from genesis_forge.managers import ObservationManager
 
     return ObservationManager

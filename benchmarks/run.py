@@ -28,9 +28,11 @@ BENCHMARKS = [
     "fly_senses",
     "fly_connectome",
     "supervisor",
+    "sharding",
+    "device",
 ]
 INSTALLS = [
-    ["--editable", f"{HERE.parent}[learn]", "torch==2.13.0"],
+    ["--editable", f"{HERE.parent}[learn,ray,gpu]", "torch==2.13.0"],
     ["gymnasium[mujoco]", "envpool==1.2.5", "torch==2.13.0", "tensordict"],
     ["--no-deps", "genesis-forge==0.5.3"],  # its manager runs without the Genesis engine
 ]

@@ -31,5 +31,10 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
 
 def test_every_public_name_is_in_the_manual():
     assert [name for name in haltere.terms.__all__ if f"`{name}`" not in PAGES["terms.md"]] == []
-    names = *haltere.__all__, *haltere.fly.__all__, *haltere.supervisor.__all__, *haltere.learn.__all__
+    names = (
+        *haltere.__all__,
+        *haltere.fly.__all__,
+        *haltere.supervisor.__all__,
+        *haltere.learn.__all__,
+    )
     assert [name for name in names if name not in "".join(PAGES.values())] == []

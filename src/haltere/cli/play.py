@@ -9,7 +9,7 @@ import typer
 
 from haltere._checks import integer
 from haltere._extras import require_extra
-from haltere.cli.run import record
+from haltere.cli.run import conclude, record
 from haltere.cli.tables import Table, print_tables
 from haltere.cli.tasks import find_task, task_of_run
 from haltere.env.batch import BatchEnv
@@ -42,9 +42,9 @@ def play(
     with closing(trainer.env.eval()) as batch:
         scores = score(batch, trainer.policy(), seed)
         heading = {"env": Run.open(run).env, "policy": "trained", "scores": scores}
-        table = record(
-            batch, trainer.policy(), heading, seconds, seed, out or run / "play", video, camera
-        )
+        out = out or run / "play"
+        summary = record(batch, trainer.policy(), heading, seconds, seed, out, video, camera)
+    table = conclude(summary, out, filmed=video or camera is not None)
     rows = [[name, f"{value:.4g}"] for name, value in scores.items()]
     print_tables([table, Table(f"{episodes:,} whole episodes", ["Score", "Value"], rows)])
 

@@ -2,10 +2,11 @@
 
 import json
 import os
+import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,19 +16,22 @@ from gymnasium.vector import AutoresetMode
 from rich.console import Console
 from rich.progress import track
 
+from haltere import learn
 from haltere._checks import Array, number
 from haltere._files import replacing
 from haltere._timing import steps_to_cover
 from haltere.cli.figure import Recording
 from haltere.cli.tables import Table, print_tables
-from haltere.cli.tasks import EnvArgument, find_task
+from haltere.cli.tasks import Address, EnvArgument, Workers, find_task
 from haltere.cli.video import filming
 from haltere.env.batch import BatchEnv
 from haltere.env.info import Info
+from haltere.learn.sources import entities_of
 from haltere.physics.picture import Picture
 
 SUMMARY_FORMAT = 1
 MAX_SECONDS = 1e6
+Summary = dict[str, Any]
 
 
 def run(
@@ -40,31 +44,57 @@ def run(
     random: Annotated[bool, typer.Option("--random", help="Use random actions.")] = False,
     video: Annotated[bool, typer.Option("--video", help="Film the first environment.")] = False,
     camera: Annotated[str | None, typer.Option(help="Film through this <camera>.")] = None,
+    workers: Workers = None,
+    address: Address = None,
 ) -> None:
     """Step a batch under its scripted policy, or else random actions, and draw what happened."""
-    threads = {} if num_threads is None else {"num_threads": num_threads}
-    with closing(find_task(env)(num_envs=num_envs, **threads)) as batch:
+    number("--seconds", seconds, high=MAX_SECONDS)
+    threads: Any = {} if num_threads is None else {"num_threads": num_threads}
+
+    def play(batch: BatchEnv, first: int, folder: Path | None, quiet: bool) -> Summary:
         scripted = None if random else getattr(batch, "scripted_policy", None)
-        batch.action_space.seed(seed)
+        batch.action_space.seed(seed + first)
         policy = scripted or (lambda _: batch.action_space.sample())
         heading = {"env": env, "policy": "scripted" if scripted else "random"}
-        print_tables([record(batch, policy, heading, seconds, seed, out, video, camera)])
+        return record(batch, policy, heading, seconds, seed + first, folder, video, camera, quiet)
+
+    def play_shard(batch: BatchEnv, rows: slice) -> tuple[Summary, dict[str, bytes]]:
+        with tempfile.TemporaryDirectory() as folder:
+            summary = play(batch, rows.start, None if rows.start else Path(folder), True)
+            return summary, {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+
+    if workers is None and address is None:
+        with closing(find_task(env)(num_envs=num_envs, **threads)) as batch:
+            summary = play(batch, 0, out, False)
+    else:
+        sharded = learn.RayVectorEnv(env, num_envs, workers or 0, address=address, **threads)
+        with closing(sharded), Console(stderr=True).status(f"Stepping on {workers} workers"):
+            _prepare(out)
+            summaries, files = zip(*sharded.map(play_shard), strict=True)
+        for name, content in files[0].items():
+            with replacing(out / name) as file:
+                file.write_bytes(content)
+        summary = _merged(summaries)
+    print_tables([conclude(summary, out, filmed=video or camera is not None)])
 
 
 def record(
-    batch: BatchEnv, policy: Callable[[Any], Array], heading: dict[str, Any], seconds: float,
-    seed: int, out: Path, video: bool, camera: str | None,
-) -> Table:  # fmt: skip
-    """Write a figure, a summary that begins with `heading`, and perhaps a video."""
+    batch: BatchEnv, policy: Callable[[Any], Array], heading: Summary, seconds: float, seed: int,
+    out: Path | None, video: bool, camera: str | None, quiet: bool = False,
+) -> Summary:  # fmt: skip
+    """Play, and write a figure and perhaps a video into `out`. The summary has `heading`."""
     steps = steps_to_cover("--seconds", number("--seconds", seconds, high=MAX_SECONDS), batch.dt)
     batch.autoreset_mode = AutoresetMode.NEXT_STEP
     # The first step compiles kernels, which must not count against the speed.
     batch.reset(seed=seed)
     batch.step(np.zeros_like(batch.actions))
     picture = Picture(batch.world, camera=camera) if video or camera is not None else None
-    _prepare(out)
-    recording = Recording(batch, steps)
-    with filming(out / "video.mp4", picture, batch.dt) if picture else nullcontext() as film:
+    recording = film = None
+    with ExitStack() as stack:
+        if out is not None:
+            _prepare(out)
+            recording = Recording(batch, steps)
+            film = picture and stack.enter_context(filming(out / "video.mp4", picture, batch.dt))
         summary = {
             "format_version": SUMMARY_FORMAT,
             **heading,
@@ -73,13 +103,26 @@ def record(
             "seed": seed,
             "steps": steps,
             "dt": batch.dt,
-        } | _roll_out(batch, policy, steps, seed, recording, film)
-    title = f"{heading['env']}: {batch.num_envs:,} environments, {heading['policy']} policy"
-    with replacing(out / "figure.png") as file:
-        recording.save(file, title)
-    with replacing(out / "summary.json") as file:
-        file.write_text(json.dumps(summary, indent=2) + "\n")
-    return _report(summary, out, filmed=picture is not None)
+        } | _roll_out(batch, policy, steps, seed, recording, film or None, quiet)
+    if out is not None and recording is not None:
+        title = f"{heading['env']}: {batch.num_envs:,} environments, {heading['policy']} policy"
+        with replacing(out / "figure.png") as file:
+            recording.save(file, title)
+    return summary
+
+
+def _merged(parts: Sequence[Summary]) -> Summary:
+    """The slowest worker sets the speed."""
+    total = {key: sum(part[key] for part in parts) for key in ("num_envs", "num_threads", "played")}
+    seconds = max(part["stepping_seconds"] for part in parts)
+    each = {key: [v for part in parts for v in part["each"][key]] for key in parts[0]["each"]}
+    return parts[0] | total | {
+        "stepping_seconds": seconds,
+        "steps_per_second": parts[0]["steps"] * total["num_envs"] / seconds,
+        "mean_reward": sum(each["reward"]) / total["played"],
+        "endings": dict(sum((Counter(part["endings"]) for part in parts), Counter()).most_common()),
+        "each": each,
+    }  # fmt: skip
 
 
 def _prepare(out: Path) -> None:
@@ -96,30 +139,42 @@ def _roll_out(
     policy: Callable[[Any], Array],
     steps: int,
     seed: int,
-    recording: Recording,
+    recording: Recording | None,
     film: Callable[[], None] | None,
-) -> dict[str, Any]:
+    quiet: bool,
+) -> Summary:
     observations, _ = env.reset(seed=seed)
-    stepping = reward = played = 0.0
+    stepping, played, earned = 0.0, 0, np.zeros(env.num_envs)
     endings: Counter[str] = Counter()
-    console = Console(stderr=True)
-    for _ in track(range(steps), "Stepping", console=console):
+    first: list[str | None] = [None] * env.num_envs
+    robots = [entity for entity in entities_of(env).values() if entity.has_free_base]
+    places, lengths = np.zeros((env.num_envs, 3)), np.zeros(env.num_envs, np.int64)
+    running = np.ones(env.num_envs, np.bool_)
+    for _ in track(range(steps), "Stepping", console=Console(stderr=True, quiet=quiet)):
         if film:
             film()
         actions = policy(observations)
         start = time.perf_counter()
         observations, rewards, terminated, truncated, info = env.step(actions)
         stepping += time.perf_counter() - start
-        reward += float(rewards.sum())
-        played += np.count_nonzero(env.episode_length)  # the rest were being reset
+        earned += rewards
+        played += int(np.count_nonzero(env.episode_length))  # the rest were being reset
+        lengths += running
+        for robot in robots[:1]:
+            places[running] = robot.pos[running]
         for row in np.flatnonzero(terminated | truncated).tolist():
-            endings[_ending(info, row, terminated[row])] += 1
-        recording.add(observations, rewards)
+            endings[ending := _ending(info, row, terminated[row])] += 1
+            first[row], running[row] = first[row] or ending, False
+        if recording:
+            recording.add(observations, rewards)
+    each = {"reward": earned.tolist(), "first_ending": first, "first_length": lengths.tolist()}
     return {
         "stepping_seconds": stepping,
         "steps_per_second": steps * env.num_envs / stepping,
-        "mean_reward": reward / played,
+        "played": played,
+        "mean_reward": earned.sum() / played,
         "endings": dict(endings.most_common()),
+        "each": each | ({"first_end_position": places.tolist()} if robots else {}),
     }
 
 
@@ -131,7 +186,10 @@ def _ending(info: Info, row: int, terminated: bool) -> str:
     return " and ".join(fired) or ("terminated" if terminated else "time limit")
 
 
-def _report(summary: dict[str, Any], out: Path, *, filmed: bool) -> Table:
+def conclude(summary: Summary, out: Path, *, filmed: bool) -> Table:
+    """Write the summary, and tabulate it."""
+    with replacing(out / "summary.json") as file:
+        file.write_text(json.dumps(summary, indent=2) + "\n")
     rate = summary["steps_per_second"]
     endings = "; ".join(f"{cause}: {count:,}" for cause, count in summary["endings"].items())
     rows = [

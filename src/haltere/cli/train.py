@@ -13,15 +13,17 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from haltere import learn
 from haltere._checks import positive
 from haltere._extras import require_extra
 from haltere._files import replacing
 from haltere.cli.figure import save_curves
 from haltere.cli.tables import Table, print_tables
-from haltere.cli.tasks import Task, find_task, task_of_run
+from haltere.cli.tasks import Address, Task, Workers, find_task, task_of_run
 from haltere.cli.video import filming
 from haltere.learn.runs import Run, require_unused
 from haltere.learn.settings import Settings, defaults_of, read_settings
+from haltere.learn.shards import set_statistics, statistics_of
 from haltere.physics.picture import Picture
 
 if TYPE_CHECKING:
@@ -42,6 +44,9 @@ def train(
     ] = None,
     seed: Annotated[int | None, typer.Option(help="[default: 0]")] = None,
     num_envs: Annotated[int | None, typer.Option(help="[default: the task's]")] = None,
+    device: Annotated[str | None, typer.Option(help="cpu, cuda or warp-cpu.")] = None,
+    workers: Workers = None,
+    address: Address = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on from the last checkpoint.")
     ] = False,
@@ -50,7 +55,8 @@ def train(
     began, env = time.monotonic(), env or again
     require_extra("learn", "torch", "rsl_rl", "tensorboardX")
     given = {} if config is None else read_settings(config)
-    given |= {k: v for k, v in {"seed": seed, "num_envs": num_envs}.items() if v is not None}
+    flags = {"seed": seed, "num_envs": num_envs, "device": device, "workers": workers}
+    given |= {key: value for key, value in flags.items() if value is not None}
     if minutes is not None:
         positive("--minutes", minutes)
     run, task = _resumed(out, env, given) if resume else _new(out, env, given)
@@ -58,11 +64,7 @@ def train(
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # or torch's idle threads starve physics
     from haltere.learn.training import Trainer
 
-    with closing(task(num_envs=run.settings.num_envs, **run.settings.env)) as batch:
-        if type(batch).compute_rewards.__module__.startswith("haltere.env.") and not getattr(
-            batch, "reward_manager", None
-        ):
-            raise ValueError(f"{run.env} pays no reward: subclass it, and add a RewardManager")
+    with closing(_batch(run, task, env or run.env, address)) as batch:
         trainer = Trainer(batch, run.settings)
         if state is not None:
             trainer.set_state(state)
@@ -82,6 +84,21 @@ def train(
     print_tables([Table(run.env, ["Run", "Result"], rows)])
 
 
+def _batch(run: Run, task: Task, name: str, address: str | None) -> Any:
+    settings = run.settings
+    with closing(task(num_envs=1, **settings.env)) as one:
+        inherited = task.compute_rewards.__module__.startswith("haltere.env.")
+        if inherited and getattr(one, "reward_manager", None) is None:
+            raise ValueError(f"{run.env} pays no reward: subclass it, and add a RewardManager")
+    arguments: Any = settings.env | (
+        {} if settings.device == "cpu" else {"device": settings.device}
+    )
+    if settings.workers or address is not None:
+        count, workers = settings.num_envs, settings.workers
+        return learn.RayVectorEnv(name, count, workers, address=address, **arguments)
+    return task(num_envs=settings.num_envs, **arguments)
+
+
 def _new(out: Path, env: str | None, given: dict[str, Any]) -> tuple[Run, Task]:
     require_unused(out, "add --resume, or choose another --out")
     if env is None:
@@ -98,7 +115,17 @@ def _resumed(out: Path, env: str | None, given: dict[str, Any]) -> tuple[Run, Ta
     run = Run.open(out)
     own = asdict(run.settings)
     run.settings = Settings.of(own | given)
-    for key in "seed", "num_envs", "hidden", "init_std", "normalize", "learning_rate", "env":
+    for key in (
+        "seed",
+        "num_envs",
+        "hidden",
+        "init_std",
+        "normalize",
+        "learning_rate",
+        "device",
+        "workers",
+        "env",
+    ):
         if given.get(key, own[key]) != own[key]:
             raise ValueError(f"{key} is {own[key]} in this run, and cannot change on --resume")
     return run, task_of_run(run, env)
@@ -154,8 +181,6 @@ class _Session:
             save_curves(file, self._run.env, state["history"])
 
     def _film(self) -> None:
-        from haltere.learn.training import set_statistics, statistics_of
-
         (folder := self._run.folder / "videos").mkdir(exist_ok=True)
         file, policy = folder / f"{len(self._trainer.history):09}.mp4", self._trainer.policy()
         with closing(self._task(num_envs=1, **self._run.settings.env).eval()) as env:

@@ -65,10 +65,11 @@ class ActionManager(ModelManager):
             shape = longest * self._ticks + 1, self.num_actions
             self._queue = env.buffer(f"haltere/actions/{self._index}/queue", shape)
             self._delay = env.buffer(f"haltere/actions/{self._index}/delay", dtype=np.int64)
-            self._rows = np.arange(env.num_envs)
+            self._rows = env.arrays.constant(np.arange(env.num_envs))
         self._ctrl = world.ctrl
         self._columns = world.model.actuator_ctrladr[self.actuator_ids].astype(np.intp)
         self._low, self._high = self.limits
+        self._at = env.arrays.constant(self._columns)
         world.start_ctrl[self._columns] = np.clip(self.offset, *self.limits)
         for other in self.env.managers[: self.env.managers.index(self)]:
             if isinstance(other, ActionManager):
@@ -82,13 +83,13 @@ class ActionManager(ModelManager):
             now, length = self.env.clock // self.env.timing.control, self._queue.shape[1]
             self._queue[self._rows, now % length] = actions
             actions = self._queue[self._rows, (now - self._delay * self._ticks) % length]
-        self._ctrl[:, self._columns] = self.targets_for(actions)
+        self._ctrl[:, self._at] = self.targets_for(actions)
 
     def targets_for(self, actions: Array) -> Array:
         """What these actions ask for, once any delay has passed."""
         if self._largest < np.inf:
-            actions = np.minimum(np.maximum(actions, -self._largest), self._largest)
-        return np.minimum(np.maximum(actions * self.scale + self.offset, self._low), self._high)
+            actions = self.env.arrays.clip(actions, -self._largest, self._largest)
+        return self.env.arrays.clip(actions * self.scale + self.offset, self._low, self._high)
 
     def reset(self, envs_idx: Array) -> None:
         low, high = self.delay_step
@@ -98,7 +99,7 @@ class ActionManager(ModelManager):
     @property
     def targets(self) -> Array:
         """`(N, k)` targets in force, after the delay and the limits."""
-        return self._ctrl.take(self._columns, axis=1)
+        return self.env.arrays.take(self._ctrl, self._columns, 1)
 
     def _set_limits(self, natural: Array) -> None:
         """Use the limits given, and elsewhere the `(k, 2)` that the model implies."""

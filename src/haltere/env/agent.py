@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from haltere._checks import Array, numeric, positive
 from haltere.observation.host import Host
+from haltere.physics.arrays import NUMPY
 
 
 class AgentHost(Host):
@@ -17,6 +18,8 @@ class AgentHost(Host):
         episode_length: Steps taken in each environment's episode.
         step_count: Calls to `step` since the environment was made, for curricula.
     """
+
+    arrays = NUMPY
 
     def __init__(self, num_envs: int, dt: float) -> None:
         super().__init__(num_envs)
@@ -44,16 +47,17 @@ class AgentHost(Host):
         self.buffer("haltere/actions", shape)
         self.buffer("haltere/last_actions", shape)
 
-    def _checked(self, actions: ArrayLike, shape: tuple[int, ...]) -> Array:
-        given = numeric("actions", actions)
-        if given.shape != shape:
-            raise ValueError(f"actions have shape {given.shape}; expected {shape}")
-        if not np.isfinite(given).all():
-            row, *column = np.argwhere(~np.isfinite(given))[0].tolist()
-            raise ValueError(f"action {column} of environment {row} is {given[row, *column]}")
-        return given
-
     def _begin_step(self) -> None:
         self.last_actions[...] = self.actions
         self.episode_length += 1
         self.step_count += 1
+
+
+def checked_actions(actions: ArrayLike, shape: tuple[int, ...]) -> Array:
+    given = numeric("actions", actions)
+    if given.shape != shape:
+        raise ValueError(f"actions have shape {given.shape}; expected {shape}")
+    if not np.isfinite(given).all():
+        row, *column = np.argwhere(~np.isfinite(given))[0].tolist()
+        raise ValueError(f"action {column} of environment {row} is {given[row, *column]}")
+    return given

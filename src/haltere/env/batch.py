@@ -1,6 +1,7 @@
 """`BatchEnv`: the step loop, with seeding, time limits, autoreset and faults."""
 
 import copy
+import importlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,13 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
 from haltere._checks import Array, EnvIndices, State, env_indices, integer, number, numeric
+from haltere._extras import require_extra
 from haltere._names import require_known
 from haltere._timing import steps_to_cover
 from haltere.env import info as infos
 from haltere.env import rebuild
 from haltere.env.actions import ctrl_limits
+from haltere.env.agent import checked_actions
 from haltere.env.info import Info
 from haltere.env.layers import Ground, Layers
 from haltere.env.playing import Playable
@@ -55,6 +58,7 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=re
         num_threads: By default, one for each core that this process may use.
         autoreset_mode: One of Gymnasium's three `AutoresetMode`s, or its value.
         render_mode: "rgb_array" or `None`.
+        device: "cpu"; or for a managed task on MuJoCo Warp and torch, "cuda" or "warp-cpu".
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}
@@ -78,6 +82,7 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=re
         num_threads: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
+        device: str = "cpu",
     ) -> None:
         ticks = control_dt, observe_dt
         super().__init__(model, num_envs, dt, ticks, timestep, num_threads, keyframe)
@@ -101,6 +106,11 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=re
         self.blocks: list[Block] = []
         """The blocks that were made in `config()`, innermost first."""
         self.built = False
+        require_known("device", [device], ["cpu", "cuda", "warp-cpu"])
+        self.device = device
+        if device != "cpu":
+            require_extra("gpu", "torch", "mujoco_warp")
+            importlib.import_module("haltere.gpu.env").adopt(self, device)
 
     @property
     def autoreset_mode(self) -> AutoresetMode:
@@ -195,7 +205,7 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=re
         mode = self.metadata["autoreset_mode"]
         if not self._active.started:
             raise ResetNeeded("call reset() before step()")
-        actions = self._checked(actions, self.action_shape)
+        actions = checked_actions(actions, self.action_shape)
         restarting = self._ended.nonzero()[0]
         if len(restarting) and mode is AutoresetMode.DISABLED:
             raise ResetNeeded(
@@ -307,6 +317,9 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=re
         else:
             share = self.random.uniform(1 - scaling, 1 + scaling, envs_idx=rows)
             self.max_episode_length[rows] = np.maximum(np.rint(limit * share), 1)
+        self._start_physics(rows)
+
+    def _start_physics(self, rows: Array) -> None:
         self.world.reset(rows, forward=False)
         self._prepare_managers(rows)
         self.reset_state(rows)

@@ -71,30 +71,32 @@ class CommandManager(Manager):
     @property
     def command(self) -> Array:
         """`(N, k)`, in a new array."""
-        return self._command.copy()
+        return self.env.arrays.copy(self._command)
 
     @described(unit=lambda self: self.unit, labels=lambda self: self.names)
     def observation(self) -> Array:
         """The current command."""
-        return self._command.copy()
+        return self.env.arrays.copy(self._command)
 
     def get_command(self, name: str) -> Array:
         """`(N,)`, one column."""
         require_known("command", [name], self.names)
-        return self._command[:, self.names.index(name)].copy()
+        return self.env.arrays.copy(self._command[:, self.names.index(name)])
 
     def set_command(self, name: str, value: ArrayLike, envs_idx: EnvIndices = None) -> None:
         """Set one column until its next draw. To hold it for good, set its range instead."""
         require_known("command", [name], self.names)
         if not np.isfinite(given := numeric(f"command {name!r}", value)).all():
             raise ValueError(f"command {name!r} must be finite, got {value!r}")
-        self._command[env_indices(envs_idx, self.env.num_envs), self.names.index(name)] = given
+        rows, given = (
+            env_indices(envs_idx, self.env.num_envs),
+            self.env.arrays.constant(1.0 * given),
+        )
+        self._command[rows, self.names.index(name)] = given
 
     def step(self) -> None:
         if self._period:
-            due = (self.env.episode_length % self._period == 0).nonzero()[0]
-            if len(due):
-                self.resample(due)
+            self.env.for_some(self.env.episode_length % self._period == 0, self.resample)
 
     def prepare(self, envs_idx: Array) -> None:
         self.resample(envs_idx)  # before reset events, so that they can read or replace it
@@ -180,7 +182,7 @@ class VelocityCommandManager(CommandManager):
         drawn = self._draw([*_VELOCITIES, "heading"], envs_idx)
         chance = self.env.random.uniform(shape=2, envs_idx=envs_idx)
         moving = chance[:, 0] >= self.standing_probability
-        self._command[envs_idx] = np.where(moving[:, None], drawn[:, :3], 0.0)
+        self._command[envs_idx] = self.env.xp.where(moving[:, None], drawn[:, :3], 0.0)
         self.target_heading[envs_idx] = drawn[:, 3]
         steers = self.heading_probability if "heading" in self._range else 0.0
         self._steering[envs_idx] = moving & (chance[:, 1] < steers)
@@ -192,8 +194,10 @@ class VelocityCommandManager(CommandManager):
         if self.entity is None or "heading" not in self._range:
             return
         error = (self.target_heading - self.entity.heading + math.pi)[rows] % math.tau - math.pi
-        speed = np.clip(self.heading_gain * error, *self._range["ang_vel_z"])
-        self._command[rows, 2] = np.where(self._steering[rows], speed, self._command[rows, 2])
+        speed = (self.heading_gain * error).clip(*self._range["ang_vel_z"])
+        self._command[rows, 2] = self.env.xp.where(
+            self._steering[rows], speed, self._command[rows, 2]
+        )
 
     def _columns(self) -> list[str]:
         return list(_VELOCITIES)

@@ -71,22 +71,22 @@ class ContactManager(Manager):
     @property
     def current_air_time(self) -> Array:
         """Seconds since lift-off; 0 in contact."""
-        return self._clocks[:, _AIR].copy()
+        return self.env.arrays.copy(self._clocks[:, _AIR])
 
     @property
     def current_contact_time(self) -> Array:
         """Seconds since touchdown; 0 in the air."""
-        return self._clocks[:, _CONTACT].copy()
+        return self.env.arrays.copy(self._clocks[:, _CONTACT])
 
     @property
     def last_air_time(self) -> Array:
         """How long the last finished flight took, s."""
-        return self._clocks[:, _LAST_AIR].copy()
+        return self.env.arrays.copy(self._clocks[:, _LAST_AIR])
 
     @property
     def last_contact_time(self) -> Array:
         """How long the last finished contact took, s."""
-        return self._clocks[:, _LAST_CONTACT].copy()
+        return self.env.arrays.copy(self._clocks[:, _LAST_CONTACT])
 
     def has_made_contact(self) -> Array:
         """Whether the body touched down in this step."""

@@ -6,7 +6,6 @@ from numpy.typing import ArrayLike
 
 from haltere._checks import Array, vector
 from haltere.env.simulated import ModelManager, SimulatedHost
-from haltere.physics import rotations
 from haltere.physics.scene import names_in
 
 
@@ -90,36 +89,40 @@ class Entity(ModelManager):
     @property
     def pos(self) -> Array:
         """`(N, 3)` position in the world, m."""
-        return self._pos.copy() if self._is_base else self.env.world.body_pos(self.name)[:, 0]
+        return (
+            self.env.arrays.copy(self._pos)
+            if self._is_base
+            else self.env.world.body_pos(self.name)[:, 0]
+        )
 
     @property
     def quat(self) -> Array:
         """`(N, 4)` orientation in the world, `w` first."""
-        return self._orientation().copy()
+        return self.env.arrays.copy(self._orientation())
 
     @property
     def heading(self) -> Array:
         """`(N,)` angle of the body's x axis about the world's z axis, rad."""
-        return rotations.heading(self._orientation())
+        return self.env.arrays.heading(self._orientation())
 
     @property
     def lin_vel(self) -> Array:
         """`(N, 3)` velocity of the body's origin in its own axes, m/s."""
         if self._is_base:
-            return rotations.to_local(self._quat, self._lin_vel)
+            return self.env.arrays.to_local(self._quat, self._lin_vel)
         return self.env.world.body_lin_vel(self.name, local=True)[:, 0]
 
     @property
     def ang_vel(self) -> Array:
         """`(N, 3)` angular velocity in the body's own axes, rad/s."""
         if self._is_base:
-            return self._ang_vel.copy()
+            return self.env.arrays.copy(self._ang_vel)
         return self.env.world.body_ang_vel(self.name, local=True)[:, 0]
 
     @property
     def projected_gravity(self) -> Array:
         """`(N, 3)` unit direction of gravity in the body's own axes."""
-        return rotations.gravity_direction(self._orientation(), self.env.world.gravity)
+        return self.env.arrays.gravity_direction(self._orientation(), self.env.world.gravity)
 
     def _orientation(self) -> Array:
         return self._quat if self._is_base else self.env.world.body_quat(self.name)[:, 0]

@@ -1,5 +1,7 @@
 """`EventManager`: what is done to the world at reset, or from time to time."""
 
+from functools import partial
+
 import numpy as np
 
 from haltere._checks import Array, pair
@@ -44,7 +46,7 @@ class EventManager(TermManager[Term]):
         for term in self.terms.values():
             term.bind(self.env, supplied=["envs_idx"])
         for term, _, _ in self._timed:
-            term(envs_idx=np.arange(self.env.num_envs))
+            term(envs_idx=self.env.arrays.constant(np.arange(self.env.num_envs)))
 
     def run_reset(self, envs_idx: Array) -> None:
         """Prepare these environments' new episodes."""
@@ -60,11 +62,12 @@ class EventManager(TermManager[Term]):
 
     def run_due(self) -> None:
         """Run the interval events whose time has come. `episode_length` counts the coming step."""
-        for term, (low, high), next_step in self._timed:
-            due = (self.env.episode_length > next_step).nonzero()[0]
-            if len(due):
-                term(envs_idx=due)
-                next_step[due] += self.env.random.integers(low, high + 1, envs_idx=due)
+        for timed in self._timed:
+            self.env.for_some(self.env.episode_length > timed[2], partial(self._run, *timed))
+
+    def _run(self, term: Term, wait: tuple[int, int], next_step: Array, envs_idx: Array) -> None:
+        term(envs_idx=envs_idx)
+        next_step[envs_idx] += self.env.random.integers(wait[0], wait[1] + 1, envs_idx=envs_idx)
 
 
 def _wait_steps(term: Term, dt: float) -> tuple[int, int]:

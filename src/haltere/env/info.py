@@ -15,7 +15,7 @@ def masked(values: Mapping[str, Any], mask: Array) -> Info:
     info: Info = {}
     for key, value in values.items():
         info[key] = masked(value, mask) if isinstance(value, dict) else value
-        info[f"_{key}"] = mask.copy()
+        info[f"_{key}"] = mask & mask  # a copy, of a tensor too
     return info
 
 

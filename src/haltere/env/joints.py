@@ -1,5 +1,6 @@
 """Position, velocity and torque control of joints, whatever actuators the model came with."""
 
+from types import ModuleType
 from typing import TypedDict, Unpack
 
 import mujoco
@@ -78,12 +79,12 @@ class JointActionManager(ActionManager):
     @described(unit=lambda self: self.unit_of("rad", "m"), labels=lambda self: self.names)
     def get_dofs_position(self) -> Array:
         """Joint positions."""
-        return self.env.world.qpos.take(self.qpos_ids, axis=1)
+        return self.env.arrays.take(self.env.world.qpos, self.qpos_ids, 1)
 
     @described(unit=lambda self: self.unit_of("rad/s", "m/s"), labels=lambda self: self.names)
     def get_dofs_velocity(self) -> Array:
         """Joint velocities."""
-        return self.env.world.qvel.take(self.dof_ids, axis=1)
+        return self.env.arrays.take(self.env.world.qvel, self.dof_ids, 1)
 
     @described(unit=lambda self: self.unit_of("N m", "N"), labels=lambda self: self.names)
     def get_dofs_force(self) -> Array:
@@ -281,11 +282,10 @@ class TorqueActionManager(JointActionManager):
         return force_range
 
 
-def shrunk(limits: Array, share: float) -> Array:
+def shrunk(limits: Array, share: float, xp: ModuleType = np) -> Array:
     """`(2, k)` limits narrowed about their middles. Infinite ones stay so."""
-    width = np.nan_to_num(limits[1] - limits[0], posinf=0.0)
-    margin: Array = np.outer([1, -1], width * (1 - share) / 2)
-    return np.add(limits, margin)
+    margin = xp.nan_to_num(limits[1] - limits[0], posinf=0.0) * (1 - share) / 2
+    return xp.stack([limits[0] + margin, limits[1] - margin])
 
 
 def _plain_actuator(model: mujoco.MjModel, name: str, joint: int) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from haltere._checks import EnvIndices, env_indices, integer, numeric
-from haltere.env.agent import AgentHost
+from haltere.env.agent import AgentHost, checked_actions
 from haltere.observation.manager import require_policy
 
 
@@ -47,7 +47,7 @@ class ManualEnv(AgentHost):
             self.build()
         if "haltere/actions" not in self.buffers:
             self._expect_actions(numeric("actions", actions).shape[1:])
-        actions = self._checked(actions, self.actions.shape)
+        actions = checked_actions(actions, self.actions.shape)
         self._begin_step()
         self.actions[...] = actions
         for manager in self.managers:

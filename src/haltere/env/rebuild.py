@@ -44,7 +44,15 @@ def reduce(env: Any) -> tuple[Any, ...]:
     """What `__reduce__` returns. Lambdas do not pickle, and copied ones would read the original."""
     args, kwargs = _each(_to_text, *env._arguments)
     model = env.world.model  # it travels too: a file may be edited, and XML keeps six digits
-    return _rebuild, (type(env), args, kwargs, model, env.get_state(), env.autoreset_mode, env.spec)
+    return _rebuild, (
+        getattr(env, "_task", type(env)),
+        args,
+        kwargs,
+        model,
+        env.get_state(),
+        env.autoreset_mode,
+        env.spec,
+    )
 
 
 def _rebuild(

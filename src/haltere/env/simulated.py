@@ -104,9 +104,10 @@ class SimulatedHost(AgentHost):
             if (model.names, model.nq) != (self._compiled.names, self._compiled.nq):
                 raise ValueError("the model's file has changed since this environment was made")
             model = self._compiled
-        self._world = World(
-            model, self.num_envs, persistent=self._persistent, **self._world_arguments
-        )
+        self._world = self._new_world(model)
+
+    def _new_world(self, model: mujoco.MjModel) -> World:
+        return World(model, self.num_envs, persistent=self._persistent, **self._world_arguments)
 
     def _pictures(self, envs_idx: EnvIndices) -> tuple[Array, ...]:
         rows = env_indices(envs_idx, self.num_envs).tolist()

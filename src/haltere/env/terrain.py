@@ -80,17 +80,17 @@ class TerrainManager(ModelManager):
     @property
     def levels(self) -> Array:
         """`(N,)` the level on which each environment's next episode will start."""
-        return self._levels.copy()
+        return self.env.arrays.copy(self._levels)
 
     @property
     def kinds(self) -> Array:
         """`(N,)` the kind of tile on which each current episode started."""
-        return self._tiles[:, 1].copy()
+        return self.env.arrays.copy(self._tiles[:, 1])
 
     @property
     def origins(self) -> Array:
         """`(N, 3)` the centre of that tile, at the height of its platform, m."""
-        return self._ground.starts[self._tiles[:, 0], self._tiles[:, 1]]
+        return self.env.arrays.constant(self._ground.starts)[self._tiles[:, 0], self._tiles[:, 1]]
 
     def set_levels(self, levels: ArrayLike, envs_idx: EnvIndices = None) -> None:
         """Choose the level of the next episode, unless that is started with a seed."""
@@ -114,11 +114,13 @@ class TerrainManager(ModelManager):
 
     def judge(self, envs_idx: Array) -> Array:
         """How many levels these ended episodes earn. Override this for another rule."""
-        distance = np.hypot(*(self.entity.base[0][envs_idx, :2] - self.origins[envs_idx, :2]).T)
+        distance = self.env.xp.hypot(
+            *(self.entity.base[0][envs_idx, :2] - self.origins[envs_idx, :2]).T
+        )
         failed = distance < self.demote_distance
         if (terminations := getattr(self.env, "termination_manager", None)) is not None:
             failed |= terminations.terminated[envs_idx]
-        return np.where(failed, -1, distance >= self.promote_distance)
+        return self.env.xp.where(failed, -1, distance >= self.promote_distance)
 
     def edit_model(self, model: mujoco.MjModel) -> None:
         if floors := floors_in(model):
@@ -142,9 +144,11 @@ class TerrainManager(ModelManager):
         self._check_settings()
         if self.curriculum and self.env.training:
             levels = self._levels[envs_idx]
-            moved = np.clip(levels + self.judge(envs_idx), 0, self.num_levels - 1)
+            moved = (levels + self.judge(envs_idx)).clip(0, self.num_levels - 1)
             # A level that was set during the episode has not been tried yet.
-            self._levels[envs_idx] = np.where(levels == self._tiles[envs_idx, 0], moved, levels)
+            self._levels[envs_idx] = self.env.xp.where(
+                levels == self._tiles[envs_idx, 0], moved, levels
+            )
 
     def reseed(self, envs_idx: Array) -> None:
         self._levels[envs_idx] = _UNDRAWN
@@ -154,9 +158,9 @@ class TerrainManager(ModelManager):
         first = random.integers(low, high + 1, envs_idx=envs_idx)
         kinds = random.integers(0, len(self.kind_names), envs_idx=envs_idx)
         levels = self._levels[envs_idx]
-        self._levels[envs_idx] = levels = np.where(levels == _UNDRAWN, first, levels)
+        self._levels[envs_idx] = levels = self.env.xp.where(levels == _UNDRAWN, first, levels)
         self._tiles[envs_idx, 0], self._tiles[envs_idx, 1] = levels, kinds
-        qpos, starts = self.entity.base[0], self._ground.starts[levels, kinds]
+        qpos, starts = self.entity.base[0], self.origins[envs_idx]
         qpos[envs_idx, :2] = starts[:, :2]
         qpos[envs_idx, 2] += starts[:, 2] - self.env.scene.floor_height
         self.env.world.update_poses(envs_idx)

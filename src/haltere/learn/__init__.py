@@ -7,12 +7,14 @@ from haltere._extras import require_extra
 
 if TYPE_CHECKING:
     from haltere.learn.exporting import export
+    from haltere.learn.ray_env import RayVectorEnv
     from haltere.learn.rsl import RslRlEnv
     from haltere.learn.sb3 import SB3VecEnv
 
-__all__ = ["RslRlEnv", "SB3VecEnv", "export"]
+__all__ = ["RayVectorEnv", "RslRlEnv", "SB3VecEnv", "export"]
 
 _HOMES = {
+    "RayVectorEnv": ("ray_env", "ray", "ray"),
     "RslRlEnv": ("rsl", "learn", "torch", "rsl_rl"),
     "SB3VecEnv": ("sb3", "learn", "torch", "stable_baselines3"),
     "export": ("exporting", "learn"),

@@ -19,6 +19,7 @@ from haltere.env.playing import on_loan
 from haltere.env.single import SingleEnv
 from haltere.learn.contract import Contract, Entry, managers_in_force
 from haltere.learn.runs import require_unused
+from haltere.learn.shards import set_statistics, statistics_of
 
 _MAX_TESTS = 16  # steps in each of two episodes
 
@@ -40,6 +41,7 @@ def export(source: Any, folder: str | os.PathLike[str], *, group: str | None = N
         raise ValueError(
             f"export needs a task with no wrappers, or a runner on one; got {env!r:.80}"
         )
+    env = env if env.device == "cpu" else _on_cpu(env)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
         (draft := Path(scratch) / "export").mkdir()
@@ -63,6 +65,13 @@ def export(source: Any, folder: str | os.PathLike[str], *, group: str | None = N
         deploy.Controller(draft)
         draft.replace(out)
     return out
+
+
+def _on_cpu(env: Any) -> BatchEnv:
+    args, kwargs = env._arguments
+    twin: BatchEnv = env._task(*args, **kwargs | {"device": "cpu", "num_envs": 4})
+    set_statistics(twin, statistics_of(env))
+    return twin
 
 
 def _test_vectors(

@@ -8,7 +8,6 @@ import torch
 from rsl_rl.env import VecEnv
 from tensordict import TensorDict
 
-from haltere._checks import to_numpy
 from haltere.env.info import Info
 from haltere.learn.episodes import same_step, timed_out
 
@@ -30,7 +29,9 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
     def __init__(self, env: Any, *, seed: int | None = None) -> None:
         self.env, self.num_envs = same_step(env), env.num_envs
         self.num_actions = int(np.prod(env.single_action_space.shape))
-        self.device, self.cfg = "cpu", dict[str, Any]()
+        self.device = getattr(env.unwrapped, "device", "cpu").removeprefix("warp-")
+        self.cfg: dict[str, Any] = {}
+        self._log: dict[str, Any] = {}
         self.max_episode_length = env.unwrapped.max_episode_steps or 2**31 - 1
         self._observations = self._tensors(*env.reset(seed=seed))
         actor, critic = (
@@ -42,13 +43,13 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
     @property
     def episode_length_buf(self) -> torch.Tensor:
         """Setting it, as `init_at_random_ep_len` does, shortens the episodes under way."""
-        return torch.tensor(self.env.unwrapped.episode_length)
+        return torch.as_tensor(self.env.unwrapped.episode_length).clone()
 
     @episode_length_buf.setter
     def episode_length_buf(self, lengths: torch.Tensor) -> None:
         core = self.env.unwrapped
-        ahead = to_numpy(lengths) - core.episode_length
-        core.max_episode_length -= ahead
+        ahead = lengths.to(self.device) - self.episode_length_buf
+        core.max_episode_length -= ahead if torch.is_tensor(core.episode_length) else ahead.numpy()
 
     def get_observations(self) -> TensorDict:
         return self._observations
@@ -59,24 +60,31 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
         self._observations, ended = self._tensors(observations, info), terminated | truncated
         extras: Info = {"time_outs": torch.as_tensor(timed_out(terminated, truncated, info))}
         if "final_obs" in info:
-            last, rows = info["final_info"], np.flatnonzero(ended)
-            if "observations" in last:
-                extras["final_obs"] = self._tensors(None, last)
-            else:
-                final = extras["final_obs"] = self._observations.clone()
-                own = groups_as_tensors({"policy": _stacked(list(info["final_obs"][rows]))})
-                for key, values in own.items():
-                    final[key][rows] = values
-            extras["log"] = {
-                f"{title}/{name}": float(values[rows].mean())
-                for title, key in (
-                    ("Episode_Reward", "episode_rewards"),
-                    ("Ending", "terminations"),
-                )
-                for name, values in last.get(key, {}).items()
-                if f"_{name}" in last[key]
-            }
+            extras["final_obs"] = self._final(info, ended)
+            extras["log"] = self._means(info["final_info"], ended)
         return self._observations, torch.as_tensor(rewards).float(), torch.as_tensor(ended), extras
+
+    def _final(self, info: Info, ended: Any) -> TensorDict:
+        if "observations" in info["final_info"]:
+            return self._tensors(None, info["final_info"])
+        if torch.is_tensor(info["final_obs"]):
+            return self._tensors(info["final_obs"], {})
+        final, own = self._observations.clone(), _stacked(list(info["final_obs"][ended]))
+        for key, values in groups_as_tensors({"policy": own}).items():
+            final[key][np.flatnonzero(ended)] = values
+        return final
+
+    def _means(self, last: Info, ended: Any) -> dict[str, Any]:
+        """Over the episodes that ended. On a device perhaps none did, and then the last stand."""
+        for title, key in ("Episode_Reward", "episode_rewards"), ("Ending", "terminations"):
+            for name, values in last.get(key, {}).items():
+                if f"_{name}" in last[key]:
+                    mean, entry = (
+                        torch.as_tensor((values * ended).sum() / ended.sum()),
+                        f"{title}/{name}",
+                    )
+                    self._log[entry] = torch.where(mean.isnan(), self._log.get(entry, 0.0), mean)
+        return dict(self._log)
 
     def _tensors(self, policy: Any, info: Info) -> TensorDict:
         groups = info.get("observations", {}) | ({} if policy is None else {"policy": policy})

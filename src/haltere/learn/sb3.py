@@ -7,7 +7,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from haltere._checks import Array, positive
-from haltere.learn.episodes import Tally, same_step, timed_out
+from haltere.learn.episodes import same_step, timed_out
 
 
 class SB3VecEnv(VecEnv):
@@ -19,7 +19,10 @@ class SB3VecEnv(VecEnv):
     """
 
     def __init__(self, env: Any, *, max_action: float = 100.0) -> None:
-        self.env, self._tally = same_step(env), Tally(env.num_envs)
+        self.env = same_step(env)
+        if getattr(env.unwrapped, "device", "cpu") != "cpu":
+            raise ValueError("Stable-Baselines3 takes NumPy arrays: leave device out")
+        self._totals = np.zeros((env.num_envs, 2))  # each episode's return and length
         most, actions = positive("max_action", max_action), env.single_action_space
         low, high = (
             np.nan_to_num(b, posinf=most, neginf=-most) for b in (actions.low, actions.high)
@@ -32,7 +35,7 @@ class SB3VecEnv(VecEnv):
     def reset(self) -> Any:
         observations, _ = self.env.reset(seed=self._seeds)
         self._reset_seeds()
-        self._tally = Tally(self.num_envs)
+        self._totals[:] = 0
         return _flat(observations)
 
     def step_async(self, actions: Array) -> None:
@@ -42,8 +45,10 @@ class SB3VecEnv(VecEnv):
         observations, rewards, terminated, truncated, info = self.env.step(self._actions)
         ended, cut = terminated | truncated, timed_out(terminated, truncated, info)
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
-        totals = self._tally.add(rewards, ended)
-        for row, total, length in zip(np.flatnonzero(ended), *totals, strict=True):
+        self._totals += np.column_stack([rewards, np.ones(self.num_envs)])
+        for row in np.flatnonzero(ended):
+            total, length = self._totals[row].tolist()
+            self._totals[row] = 0
             infos[row] = {
                 "terminal_observation": _flat(info["final_obs"][row]),
                 "TimeLimit.truncated": bool(cut[row]),

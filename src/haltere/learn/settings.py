@@ -33,12 +33,15 @@ class Settings:
     mini_batches: int = 4
     checkpoint_seconds: float = 30.0
     video_seconds: float = 120.0
+    device: str = "cpu"
+    workers: int = 0
     env: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         integer("seed", self.seed, 0, 2**62)
         integer("num_envs", self.num_envs, 1, MAX_ENVS)
         integer("iterations", self.iterations, 1, 10**9)
+        integer("workers", self.workers, 0, self.num_envs)
         integer("epochs", self.epochs, 1, 1000)
         steps = integer("steps_per_env", self.steps_per_env, 1, 10**8 // self.num_envs)
         integer("mini_batches", self.mini_batches, 1, steps * self.num_envs)
@@ -61,10 +64,11 @@ class Settings:
         return cls(**given)
 
 
+_LEGGED = {"init_std": 0.9, "desired_kl": 0.035, "entropy_coef": 0.0}
 _TUNED: dict[str, dict[str, Any]] = {
     "CartPole": {"num_envs": 256, "iterations": 40, "hidden": [32, 32], "gamma": 0.99},
-    "Quadruped": {"iterations": 250},
-    "QuadrupedRough": {"iterations": 250},
+    "Quadruped": _LEGGED | {"iterations": 270},
+    "QuadrupedRough": _LEGGED | {"iterations": 220},
     "Reach": {
         "num_envs": 128,
         "steps_per_env": 16,

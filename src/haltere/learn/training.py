@@ -13,29 +13,36 @@ from tensordict import TensorDict
 from haltere._checks import Array, State, to_numpy
 from haltere.env.info import Info
 from haltere.env.playing import Policy
-from haltere.learn.episodes import Tally
 from haltere.learn.rsl import RslRlEnv, groups_as_tensors
 from haltere.learn.settings import Settings
-from haltere.observation.manager import groups_of
+from haltere.learn.shards import set_statistics, statistics_of
 
 _CNN = {"output_channels": [8, 16], "kernel_size": [4, 3], "stride": [4, 2], "activation": "relu"}
 
 
 class _Watched(RslRlEnv):
-    """Keeps what each step adds to the learning curves."""
+    """Sums what each step adds to the learning curves, without leaving the device."""
 
     def __init__(self, env: Any, seed: int) -> None:
         super().__init__(env, seed=seed)
-        self.tally, self.seen = Tally(self.num_envs), defaultdict[str, list[float]](list)
+        self.totals = torch.zeros(2, self.num_envs, device=self.device)  # returns and lengths
+        self.sums: dict[str, Any] = defaultdict(float)
+        self.counts: dict[str, Any] = defaultdict(int)
 
     def step(self, actions: torch.Tensor) -> tuple[TensorDict, torch.Tensor, torch.Tensor, Info]:
         _, rewards, ended, extras = result = super().step(actions)
-        returns, lengths = self.tally.add(to_numpy(rewards), to_numpy(ended))
-        self.seen["reward"].append(float(rewards.mean()))
-        self.seen["return"] += returns.tolist()
-        self.seen["length"] += lengths.tolist()
-        for name, value in extras.get("log", {}).items():
-            self.seen[name].append(value)
+        self.totals = self.totals + torch.stack([rewards, torch.ones_like(rewards)])
+        (returns, lengths), count = (self.totals * ended).sum(1), ended.sum()
+        self.totals = self.totals * ~ended
+        seen = {
+            "reward": (rewards.mean(), 1),
+            "return": (returns, count),
+            "length": (lengths, count),
+        }
+        seen |= {name: (mean * count, count) for name, mean in extras.get("log", {}).items()}
+        for name, (total, number) in seen.items():
+            self.sums[name] += total
+            self.counts[name] += number
         return result
 
 
@@ -52,7 +59,9 @@ class Trainer:
         self.history: list[dict[str, float]] = []
         self._batch = settings.steps_per_env * env.num_envs
         with contextlib.redirect_stdout(io.StringIO()):  # it prints the networks
-            self.runner = OnPolicyRunner(self._adapter, _configuration(settings, self._adapter))
+            self.runner = OnPolicyRunner(
+                self._adapter, _configuration(settings, self._adapter), device=self._adapter.device
+            )
         self.runner.iteration_callbacks.append(self._record)
 
     def iterate(self) -> dict[str, float]:
@@ -66,7 +75,8 @@ class Trainer:
 
         def act(observations: Any) -> Array:
             with torch.inference_mode():
-                return to_numpy(actor(groups_as_tensors({"policy": observations})))
+                seen = TensorDict(groups_as_tensors({"policy": observations}))
+                return to_numpy(actor(seen.to(self._adapter.device)))
 
         return act
 
@@ -78,7 +88,7 @@ class Trainer:
             "statistics": statistics_of(self.env),
             "env": self.env.get_state(),
             "observations": dict(adapter.get_observations()),
-            "tally": vars(adapter.tally),
+            "totals": adapter.totals,
             "torch": torch.get_rng_state(),
         }
 
@@ -95,27 +105,21 @@ class Trainer:
         """Go on exactly as the saved run would have."""
         self.load_policy(state)
         self.env.set_state(state["env"])
-        self._adapter._observations = TensorDict(state["observations"], [self.env.num_envs])
-        vars(self._adapter.tally).update(state["tally"])
+        self._adapter._observations = TensorDict(state["observations"], [self.env.num_envs]).to(
+            self._adapter.device
+        )
+        self._adapter.totals = state["totals"].to(self._adapter.device)
         rows = zip(*(column.tolist() for column in state["history"].values()), strict=True)
         self.history = [dict(zip(state["history"], row, strict=True)) for row in rows]
         torch.set_rng_state(state["torch"])
 
     def _record(self, _: Any, __: int, losses: dict[str, float], stats: dict[str, float]) -> None:
-        seen = self._adapter.seen
-        row = {name: float(np.mean(values)) for name, values in seen.items() if values}
+        sums, counts = self._adapter.sums, self._adapter.counts
+        row = {name: float(total / counts[name]) for name, total in sums.items() if counts[name]}
         row |= {f"Loss/{name}": value for name, value in losses.items()} | stats
         self.history.append(row | {"steps": (len(self.history) + 1) * self._batch})
-        seen.clear()
-
-
-def statistics_of(env: Any) -> State:
-    return {name: group.statistics for name, group in groups_of(env).items()}
-
-
-def set_statistics(env: Any, statistics: State) -> None:
-    for name, group in groups_of(env).items():
-        group.statistics = statistics[name]
+        sums.clear()
+        counts.clear()
 
 
 def _configuration(settings: Settings, adapter: RslRlEnv) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What an environment offers to its managers, and what it asks of them."""
 
 import warnings
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, Self
 
@@ -67,6 +68,11 @@ class Host:
         start with "haltere/" are the library's own.
         """
         return named_buffer(self.buffers, name, self.num_envs, shape, dtype)
+
+    def for_some(self, mask: Array, work: Callable[[Array], object]) -> None:
+        """Have `work(envs_idx)` change the environments in `mask`."""
+        if len(rows := mask.nonzero()[0]):
+            work(rows)
 
     def train(self) -> Self:
         """Turn observation noise on and let running statistics move. This is the default."""

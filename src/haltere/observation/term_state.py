@@ -12,16 +12,22 @@ from haltere._checks import Array, State, to_numpy
 
 def arrays(owner: object, num_envs: int) -> dict[str, Array]:
     """Live views of the arrays with a row for each environment in attributes, lists and dicts."""
-    # The default `__getstate__` gives the instance's dict, its slots, or a pair of both.
-    parts: Any = object.__getstate__(owner)
-    attributes = [part for part in (parts if isinstance(parts, tuple) else [parts]) if part]
-    found = (leaf for part in attributes for item in part.items() for leaf in _leaves(*item))
+    found = ((path, to_numpy(value)) for path, value in attributes(owner))
     return {path: a for path, a in found if a.shape[:1] == (num_envs,) and a.flags.writeable}
 
 
-def _leaves(path: str, value: Any) -> Iterator[tuple[str, Array]]:
+def attributes(owner: object) -> Iterator[tuple[str, Any]]:
+    """Each array or tensor in its attributes, lists and dicts, with the way to it."""
+    # The default `__getstate__` gives the instance's dict, its slots, or a pair of both.
+    parts: Any = object.__getstate__(owner)
+    for part in parts if isinstance(parts, tuple) else [parts]:
+        for item in (part or {}).items():
+            yield from _leaves(*item)
+
+
+def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     if hasattr(value, "__dlpack__"):
-        yield path, to_numpy(value)
+        yield path, value
     elif isinstance(value, dict | list | tuple):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _leaves(f"{path}[{key!r}]", item)

@@ -4,7 +4,7 @@ import warnings
 
 import mujoco
 
-from haltere._checks import Array
+from haltere._checks import Array, to_numpy
 from haltere.physics.scene import names_in
 from haltere.physics.world import World
 
@@ -13,7 +13,9 @@ _DEPTH = 0.05  # of the smaller geom's bounding radius
 
 def warn_of_overlaps(world: World) -> None:
     """Warn of bodies that overlap both in the start pose and in the first simulation's pose."""
-    nominal, actual = (_overlaps(world.model, qpos) for qpos in (world.start_qpos, world.qpos[0]))
+    nominal, actual = (
+        _overlaps(world.model, qpos) for qpos in (world.start_qpos, to_numpy(world.qpos[0]))
+    )
     if pairs := [pair for pair in nominal if pair in actual]:
         pair = max(pairs, key=nominal.__getitem__)
         one, other = (names_in(world.model, "body")[body] for body in pair)

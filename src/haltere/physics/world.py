@@ -8,7 +8,7 @@ from mujoco import batch
 
 from haltere._checks import Array
 from haltere._names import Patterns, match
-from haltere.physics import rotations
+from haltere.physics.arrays import NUMPY
 from haltere.physics.scene import ModelSource, Scene, contact_sensor_name, names_in, scalar_joints
 from haltere.physics.simulations import Simulations
 
@@ -35,6 +35,8 @@ class World(Simulations):
         persistent: Keep an `MjData` for each simulation. It takes far more memory, and makes
             poses free to read after a step. No result changes.
     """
+
+    arrays = NUMPY
 
     def __init__(
         self,
@@ -72,6 +74,11 @@ class World(Simulations):
         every = names_in(self.model, kind)
         return [every[i] for i in self.ids(kind, patterns)]
 
+    def index(self, envs_idx: Array, *index: Any) -> tuple[Any, ...]:
+        """The key of `array[envs_idx][:, *index]`, for reading or writing."""
+        own = (self.arrays.constant(i) if isinstance(i, np.ndarray) else i for i in index)
+        return envs_idx[:, None], *own
+
     def qpos_ids(self, joints: Patterns) -> Array:
         """The columns of `qpos` that belong to the matching hinge and slide joints."""
         return self._once(World._joint_columns, "jnt_qposadr", joints)
@@ -82,49 +89,53 @@ class World(Simulations):
 
     def joint_pos(self, joints: Patterns = ".*") -> Array:
         """`(N, k)` positions of hinge (rad) and slide (m) joints."""
-        return self.qpos.take(self.qpos_ids(joints), axis=1)
+        return self.arrays.take(self.qpos, self.qpos_ids(joints), 1)
 
     def joint_vel(self, joints: Patterns = ".*") -> Array:
         """`(N, k)` velocities of hinge and slide joints."""
-        return self.qvel.take(self.dof_ids(joints), axis=1)
+        return self.arrays.take(self.qvel, self.dof_ids(joints), 1)
 
     def joint_force(self, joints: Patterns = ".*") -> Array:
         """`(N, k)` torques or forces that actuators applied to hinge and slide joints."""
-        return self._qfrc_actuator.take(self.dof_ids(joints), axis=1)
+        return self.arrays.take(self._qfrc_actuator, self.dof_ids(joints), 1)
 
     def body_pos(self, bodies: Patterns) -> Array:
         """`(N, k, 3)` positions of the bodies' frames."""
-        return self.xpos.take(self.ids("body", bodies), axis=1)
+        return self.arrays.take(self.xpos, self.ids("body", bodies), 1)
 
     def body_quat(self, bodies: Patterns) -> Array:
         """`(N, k, 4)` orientations of the bodies' frames, `w` first."""
-        return self.xquat.take(self.ids("body", bodies), axis=1)
+        return self.arrays.take(self.xquat, self.ids("body", bodies), 1)
 
     def body_lin_vel(self, bodies: Patterns, *, local: bool = False) -> Array:
         """`(N, k, 3)` velocities of the bodies' frame origins, in world axes or in their own."""
         ids = self.ids("body", bodies)
         # MuJoCo gives the velocity of the point at the whole robot's centre of mass.
-        arm = self.body_pos(bodies) - self.subtree_com.take(self.model.body_rootid[ids], axis=1)
-        spatial = self.cvel.take(ids, axis=1)
-        return self._in_axes(spatial[..., 3:] + np.cross(spatial[..., :3], arm), bodies, local)
+        arm = self.body_pos(bodies) - self.arrays.take(
+            self.subtree_com, self.model.body_rootid[ids], 1
+        )
+        spatial = self.arrays.take(self.cvel, ids, 1)
+        return self._in_axes(
+            spatial[..., 3:] + self.arrays.cross(spatial[..., :3], arm), bodies, local
+        )
 
     def body_ang_vel(self, bodies: Patterns, *, local: bool = False) -> Array:
         """`(N, k, 3)` angular velocities, in world axes or in the bodies' own."""
-        spatial = self.cvel.take(self.ids("body", bodies), axis=1)
-        return self._in_axes(spatial[..., :3].copy(), bodies, local)
+        spatial = self.arrays.take(self.cvel, self.ids("body", bodies), 1)
+        return self._in_axes(self.arrays.copy(spatial[..., :3]), bodies, local)
 
     def site_pos(self, sites: Patterns) -> Array:
         """`(N, k, 3)` positions of sites."""
-        return self.site_xpos.take(self.ids("site", sites), axis=1)
+        return self.arrays.take(self.site_xpos, self.ids("site", sites), 1)
 
     def sensor(self, sensors: Patterns) -> Array:
         """`(N, width)` readings of the model's own sensors, side by side."""
-        return self._sensordata.take(self._once(World._sensor_columns, sensors), axis=1)
+        return self.arrays.take(self._sensordata, self._once(World._sensor_columns, sensors), 1)
 
     def contact_force(self, bodies: Patterns, against: Patterns | None = None) -> Array:
         """`(N, k, 3)` net contact force on each body in world axes, from all or some bodies."""
         columns = self._once(World._contact_columns, bodies, against)
-        forces = self._sensordata.take(columns, axis=1)
+        forces = self.arrays.take(self._sensordata, columns, 1)
         return forces if columns.ndim == 2 else forces.sum(axis=2)
 
     def current(self, name: str) -> Array:
@@ -183,4 +194,4 @@ class World(Simulations):
         if not local:
             return vectors
         quat = self.body_quat(bodies).reshape(-1, 4)
-        return rotations.to_local(quat, vectors.reshape(-1, 3)).reshape(vectors.shape)
+        return self.arrays.to_local(quat, vectors.reshape(-1, 3)).reshape(vectors.shape)

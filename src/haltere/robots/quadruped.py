@@ -102,6 +102,8 @@ class Quadruped(ManagedEnvironment):
             "track_lin_vel": {"fn": terms.track_lin_vel, "params": tracking, "weight": 1.5},
             "track_ang_vel": {"fn": terms.track_ang_vel, "params": tracking, "weight": 0.75},
             "fall": {"fn": terms.terminated, "weight": -50.0},
+            "height": {"fn": terms.base_height, "params": robot | {"target_height": 0.3},
+                       "weight": -20.0},
             "bounce": {"fn": terms.lin_vel_z_l2, "params": robot, "weight": -1.0},
             "wobble": {"fn": terms.ang_vel_xy_l2, "params": robot, "weight": -0.05},
             "tilt": {"fn": terms.flat_orientation_l2, "params": robot, "weight": -2.5},
@@ -109,7 +111,7 @@ class Quadruped(ManagedEnvironment):
             "torque": {"fn": terms.dof_torque_l2, "params": motors, "weight": -1e-4},
             "action_rate": {"fn": terms.action_rate_l2, "weight": -0.01},
             "air_time": {"fn": terms.feet_air_time, "weight": 1.0,
-                         "params": feet | {"time_threshold": 0.2, "command": self.command}},
+                         "params": feet | {"time_threshold": 0.1, "command": self.command}},
         }
 
     def _termination_terms(self) -> Terms:

@@ -68,6 +68,7 @@ class QuadrupedRough(Quadruped):
     def _reward_terms(self) -> Terms:
         rewards = super()._reward_terms()
         rewards["tilt"]["weight"] = -0.5  # a trunk should be free to follow a slope
+        rewards["height"]["params"] |= self._over_ground
         return rewards
 
     def _termination_terms(self) -> Terms:

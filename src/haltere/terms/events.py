@@ -7,7 +7,6 @@ from haltere._names import Patterns
 from haltere.env.actions import limits_where
 from haltere.env.entity import Entity
 from haltere.env.simulated import SimulatedHost
-from haltere.physics import rotations
 
 
 def _draw(env: SimulatedHost, envs_idx: Array, **ranges: Range) -> Array:
@@ -31,7 +30,7 @@ def randomize_pose(
     qpos, _ = entity.base
     drawn = _draw(env, envs_idx, x=x, y=y, z=z, roll=roll, pitch=pitch, yaw=yaw)
     qpos[envs_idx, :3] += drawn[:, :3]
-    qpos[envs_idx, 3:] = rotations.turned(qpos[envs_idx, 3:], drawn[:, 3:].copy())
+    qpos[envs_idx, 3:] = env.arrays.turned(qpos[envs_idx, 3:], env.arrays.copy(drawn[:, 3:]))
 
 
 def push(
@@ -48,7 +47,9 @@ def push(
     """Add to a free base's velocity (m/s, rad/s), along and about the world's axes."""
     qpos, qvel = entity.base
     drawn = _draw(env, envs_idx, x=x, y=y, z=z, roll=roll, pitch=pitch, yaw=yaw)
-    drawn[:, 3:] = rotations.to_local(qpos[envs_idx, 3:], drawn[:, 3:].copy())  # as qvel has it
+    drawn[:, 3:] = env.arrays.to_local(
+        qpos[envs_idx, 3:], env.arrays.copy(drawn[:, 3:])
+    )  # as qvel has it
     qvel[envs_idx] += drawn
 
 
@@ -60,11 +61,12 @@ def randomize_joints(
     velocity: Range = 0.0,
 ) -> None:
     """Add to each joint's position, within its range, and to its velocity."""
-    world, rows = env.world, envs_idx[:, None]
+    world = env.world
     at, dofs = world.qpos_ids(joints), world.dof_ids(joints)
     ids = world.model.dof_jntid[dofs]
     low, high = limits_where(world.model.jnt_limited[ids], world.model.jnt_range[ids]).T
     shift = env.random.uniform(*span("position", position), len(ids), envs_idx=envs_idx)
-    world.qpos[rows, at] = np.minimum(np.maximum(world.qpos[rows, at] + shift, low), high)
+    places = world.index(envs_idx, at)
+    world.qpos[places] = env.arrays.clip(world.qpos[places] + shift, low, high)
     kick = env.random.uniform(*span("velocity", velocity), len(ids), envs_idx=envs_idx)
-    world.qvel[rows, dofs] += kick
+    world.qvel[world.index(envs_idx, dofs)] += kick

@@ -29,11 +29,17 @@ class _Change:
 
     def _start(self, field: str, envs_idx: Array, *index: Any) -> Array:
         """`param(field)[envs_idx][:, *index]` as this event first found it in the episode."""
-        now = self._env.world.param(field)[(envs_idx[:, None], *index)]
+        env, world = self._env, self._env.world
+        now = world.param(field)[world.index(envs_idx, *index)]
         if field not in self._found:
-            self._found[field] = np.full((self._env.num_envs, *now.shape[1:]), np.nan)
+            self._found[field] = (
+                world.param(field)[
+                    world.index(env.arrays.constant(np.arange(env.num_envs)), *index)
+                ]
+                * np.nan
+            )
         found = self._found[field][envs_idx]
-        self._found[field][envs_idx] = found = np.where(np.isnan(found), now, found)
+        self._found[field][envs_idx] = found = env.xp.where(env.xp.isnan(found), now, found)
         return found
 
 
@@ -73,14 +79,15 @@ class randomize_mass(_Change):
         mass, inertia = (
             self._start(field, envs_idx, ids) for field in ("body_mass", "body_inertia")
         )
-        if len(weightless := np.argwhere((mass > 0) & (mass * scale[0] + add[0] <= 0))):
+        known = mass if env.xp is np else env.world.nominal("body_mass")[None, ids]
+        if len(weightless := np.argwhere((known > 0) & (known * scale[0] + add[0] <= 0))):
             row, body = weightless[0]
             raise ValueError(
-                f"{self._names[body]!r} weighs {mass[row, body]:g} kg, and could be left with none"
+                f"{self._names[body]!r} weighs {known[row, body]:g} kg, and could be left with none"
             )
         ratio = env.random.uniform(*scale, len(ids), envs_idx=envs_idx)
         added = env.random.uniform(*add, len(ids), envs_idx=envs_idx)
-        ratio += added / np.where(mass > 0, mass, np.inf)  # a massless frame stays so
+        ratio += added / env.xp.where(mass > 0, mass, np.inf)  # a massless frame stays so
         env.world.set_param("body_mass", envs_idx, ids, mass * ratio)
         env.world.set_param("body_inertia", envs_idx, ids, inertia * ratio[..., None])
 
@@ -118,7 +125,7 @@ class randomize_gains(_Change):
         ids, ranges = motors.actuator_ids, {"kp": kp, "kv": kv, "strength": strength}
         low, high = np.array([_at_least_zero(*item) for item in ranges.items()]).T
         drawn = self._env.random.uniform(low, high, (len(ids), 3), envs_idx=envs_idx)
-        drawn[..., :2] *= drawn[..., 2:]
+        drawn[..., :2] = drawn[..., :2] * drawn[..., 2:]
         # The gain on the target must stay equal to the one on the feedback, or the servo would
         # settle away from its target.
         on_target = drawn[..., ("kp", "kv", None).index(motors.target_gain)]

@@ -31,7 +31,7 @@ def is_alive(env: ManagedEnvironment) -> Array:
 def terminated(env: ManagedEnvironment) -> Array:
     """1 if this step terminates the episode; a time-out does not."""
     if env.termination_manager is None:
-        return env.xp.zeros(env.num_envs)
+        return env.episode_length * 0.0
     return env.termination_manager.terminated * 1.0
 
 
@@ -147,7 +147,9 @@ def dof_similar_to_default(motors: JointActionManager) -> Array:
 def dof_position_limits(motors: JointActionManager, soft_limit: float = 0.9) -> Array:
     """Sum of the joints' distances outside the middle share of their ranges."""
     position = motors.get_dofs_position()
-    return abs(position - position.clip(*shrunk(motors.joint_limits, soft_limit))).sum(axis=1)
+    return abs(
+        position - position.clip(*shrunk(motors.joint_limits, soft_limit, motors.env.xp))
+    ).sum(axis=1)
 
 
 @described(unit=lambda motors: motors.unit_of("rad", "m"))

@@ -1,0 +1,68 @@
+"""The targets on a GPU. Without one it only shows that it runs, on Warp's CPU device."""
+
+import sys
+from types import SimpleNamespace
+
+import torch
+import warp
+from harness import finish, median_ratio, microseconds, report, take_turns
+from manager import WIDTHS, config, forge_manager
+
+from haltere.gpu.host import DeviceHost
+from haltere.gpu.observations import DeviceObservations
+from haltere.robots.quadruped import Quadruped
+
+GPU = torch.cuda.is_available()
+DEVICE, COUNT, CALLS = ("cuda", 4096, 50) if GPU else ("cpu", 8, 2)
+
+
+def compare(title: str, works: list, form: str, least: float) -> None:
+    def finished(work):
+        for _ in range(CALLS):
+            work()
+        if GPU:
+            torch.cuda.synchronize()
+            warp.synchronize()
+
+    ours, theirs = take_turns([lambda work=work: finished(work) for work in works], 1, rounds=10)
+    if GPU:
+        detail = f"{microseconds(ours, CALLS)} against {microseconds(theirs, CALLS)}"
+        report(title, median_ratio(theirs, ours), form, detail, least=least)
+    else:
+        print(f"{title}: ran, but there is no GPU to measure", file=sys.stderr)
+
+
+def physics() -> None:
+    """Bare physics is the captured `mujoco_warp.step`, going on from the task's own state."""
+    env = Quadruped(num_envs=COUNT, device="cuda" if GPU else "warp-cpu")
+    env.reset(seed=0)
+    actions = 0.5 * torch.randn(COUNT, 12, device=DEVICE)
+    works = [lambda: env.step(actions), lambda: env.world.step(env.physics_steps)]
+    compare(f"Quadruped, {COUNT:,} env, of bare mujoco_warp.step", works, "{:.0%}", 0.8)
+
+
+def manager() -> None:
+    host = DeviceHost(COUNT)
+    host.move_to(DEVICE)
+    values = [torch.randn(COUNT, width, device=DEVICE) for width in WIDTHS]
+    ours = DeviceObservations(host, config(values, False), history_len=5)
+    theirs = forge_manager(DEVICE)(
+        SimpleNamespace(num_envs=COUNT), config(values, True), history_len=5
+    )
+    ours.build(), theirs.build()
+    everyone = torch.ones(COUNT, dtype=torch.bool, device=DEVICE)
+
+    def tick() -> torch.Tensor:
+        frame = ours.sample([])
+        ours.note_faults(frame, everyone)
+        ours.push(frame, everyone, host._fault == 0)
+        return ours.get_observations()
+
+    works = [tick, theirs.get_observations]
+    compare(f"Manager alone on a GPU, {COUNT:,} env, over Genesis Forge", works, "{:.1f}×", 3)
+
+
+if __name__ == "__main__":
+    physics()
+    manager()
+    finish()

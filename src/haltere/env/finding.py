@@ -1,0 +1,52 @@
+"""From a task's name to its class."""
+
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+from haltere._names import unknown
+from haltere.env import registry
+from haltere.env.batch import BatchEnv
+
+Task = Any
+"""A subclass of `BatchEnv` that needs no arguments."""
+
+
+def find_task(name: str) -> Task:
+    """The class that an id, with or without its "haltere/", or `file.py:Class` names."""
+    file, _, class_name = (f"{name}:" if name.endswith(".py") else name).rpartition(":")
+    if file:
+        return _from_file(Path(file).expanduser(), class_name)
+    known = registry.registered()
+    task = known.get(name) or known.get(f"{registry.NAMESPACE}/{name}")
+    if task is None:
+        raise ValueError(unknown("environment", name, known))
+    return registry.task_class(task)
+
+
+def _from_file(file: Path, class_name: str) -> type[BatchEnv]:
+    if not file.is_file():
+        raise FileNotFoundError(f"no Python file at {file.absolute()}")
+    spec = importlib.util.spec_from_file_location(f"haltere_task_{file.stem}", file)
+    if spec is None or spec.loader is None:
+        raise ValueError(f"{file} is not a Python file")
+    sys.path.insert(0, str(file.absolute().parent))  # as `python file.py` would
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    tasks = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, type)
+        and issubclass(value, BatchEnv)
+        and not value.__module__.startswith("haltere.env.")
+    }
+    if not class_name and len(tasks) == 1:
+        [class_name] = tasks
+    if class_name in vars(module) and class_name not in tasks:
+        raise ValueError(
+            f"{file}: {class_name} is not a task: a subclass of BatchEnv or ManagedEnvironment"
+        )
+    if class_name not in tasks:
+        raise ValueError(f"{file}: {unknown('environment class', class_name, tasks)}")
+    return tasks[class_name]

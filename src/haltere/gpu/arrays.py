@@ -1,0 +1,100 @@
+"""`Arrays` on torch tensors."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+_TO_HOST = {
+    "__array__", "__bool__", "__float__", "__index__", "__int__", "cpu", "item", "nonzero", "numpy",
+    "tolist",
+}  # fmt: skip
+
+
+class DeviceArrays:
+    """See `Arrays`. Floats are float32."""
+
+    copy = staticmethod(torch.clone)
+    cross = staticmethod(torch.linalg.cross)
+
+    def __init__(self, device: str) -> None:
+        self.device = torch.device(device)
+        self._uploaded = functools.lru_cache(4096)(self._upload)
+
+    def constant(self, values: Any) -> Any:
+        """Equal values are uploaded once. Do not write to the result."""
+        if isinstance(values, Tensor):
+            return values
+        array = np.asarray(values)
+        return self._uploaded(array.tobytes(), array.shape, array.dtype)
+
+    @staticmethod
+    def is_constant(tensor: Tensor) -> bool:
+        return "is_constant" in vars(tensor)
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any = np.float32) -> Tensor:
+        with torch.inference_mode(False):  # a learner may be in it, and this outlasts it
+            return torch.zeros(shape, dtype=torch_dtype(dtype), device=self.device)
+
+    def take(self, values: Tensor, ids: Any, axis: int) -> Tensor:
+        return values[(slice(None),) * axis + (self.constant(ids),)]
+
+    def clip(self, values: Tensor, low: Any, high: Any) -> Tensor:
+        return values.clamp(self.constant(low), self.constant(high))
+
+    def to_local(self, quat: Tensor, vector: Tensor) -> Tensor:
+        w, axis = quat[:, :1], quat[:, 1:]
+        turn = self.cross(vector, axis) * (2 / (quat * quat).sum(1, keepdim=True))
+        return vector + w * turn + self.cross(turn, axis)
+
+    def gravity_direction(self, quat: Tensor, gravity: Tensor) -> Tensor:
+        size = gravity.norm(dim=1, keepdim=True)
+        down = torch.where(size > 0, gravity / size, self.constant([0.0, 0.0, -1.0]))
+        return self.to_local(quat, down.expand(len(quat), 3))
+
+    def heading(self, quat: Tensor) -> Tensor:
+        w, x, y, z = quat.unbind(1)
+        return torch.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+
+    def turned(self, quat: Tensor, angles: Tensor) -> Tensor:
+        parts, cosines, sines = list(quat.unbind(1)), (angles / 2).cos(), (angles / 2).sin()
+        for axis in range(3):
+            cos, sin = cosines[:, axis], sines[:, axis]
+            a, b, c = 1 + axis, 1 + (axis + 1) % 3, 1 + (axis + 2) % 3
+            w, qa, qb, qc = parts[0], parts[a], parts[b], parts[c]
+            parts[0], parts[a] = cos * w - sin * qa, cos * qa + sin * w
+            parts[b], parts[c] = cos * qb - sin * qc, cos * qc + sin * qb
+        return torch.stack(parts, 1)
+
+    def _upload(self, data: bytes, shape: tuple[int, ...], dtype: Any) -> Tensor:
+        with torch.inference_mode(False):
+            values = np.frombuffer(data, dtype).reshape(shape).tolist()
+            tensor = torch.tensor(values, dtype=torch_dtype(dtype), device=self.device).reshape(
+                shape
+            )
+        vars(tensor)["is_constant"] = True
+        return tensor
+
+
+def torch_dtype(dtype: Any) -> torch.dtype:
+    return {"f": torch.float32, "b": torch.bool}.get(np.dtype(dtype).kind, torch.int64)
+
+
+def by_row(mask: Tensor, like: Tensor) -> Tensor:
+    """A value for each environment, shaped to broadcast against `like`."""
+    return mask.reshape(-1, *[1] * (like.ndim - 1))
+
+
+class StayingOnDevice(TorchFunctionMode):
+    """Refuses what would make the host wait for a GPU, on any device."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        if name in _TO_HOST:
+            raise ValueError(f"Tensor.{name} copies to the host; on a device, compute with env.xp")
+        if any(isinstance(argument, np.ndarray) for argument in args):
+            raise ValueError("a NumPy array meets a tensor; pass it through env.arrays.constant")
+        return func(*args, **(kwargs or {}))

@@ -1,0 +1,269 @@
+"""`ManagedEnvironment` on a device: the same step, with masks in place of lists of rows."""
+
+import functools
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.error import ResetNeeded
+from gymnasium.vector import AutoresetMode, VectorEnv
+from torch import Tensor
+
+from haltere._checks import State, env_indices, to_numpy
+from haltere.env.actions import ActionManager
+from haltere.env.agent import checked_actions
+from haltere.env.batch import _NO_LIMIT
+from haltere.env.commands import CommandManager
+from haltere.env.contacts import ContactManager
+from haltere.env.entity import Entity
+from haltere.env.events import EventManager
+from haltere.env.info import Info, masked
+from haltere.env.managed import ManagedEnvironment
+from haltere.env.rewards import RewardManager
+from haltere.env.simulated import STATE_FORMAT, load_or_restore
+from haltere.env.terminations import TerminationManager
+from haltere.env.terrain import TerrainManager
+from haltere.gpu import managers, terms
+from haltere.gpu.arrays import StayingOnDevice
+from haltere.gpu.host import DeviceHost
+from haltere.gpu.observations import DeviceObservations
+from haltere.gpu.world import WarpWorld
+from haltere.observation.manager import ObservationManager
+
+_ON_DEVICE: dict[type, type] = {
+    ObservationManager: DeviceObservations,
+    RewardManager: managers.DeviceRewards,
+    TerminationManager: managers.DeviceTerminations,
+    ContactManager: managers.DeviceContacts,
+    TerrainManager: managers.DeviceTerrain,
+}
+_AS_THEY_ARE = Entity, ActionManager, CommandManager, EventManager
+_TABLES = "scale", "offset", "limits", "kp", "kv", "max_force", "default_pos", "joint_limits"
+
+
+def adopt(env: Any, device: str) -> None:
+    """Put a task on a device, before its `config()`. Its own methods still come first."""
+    if not isinstance(env, ManagedEnvironment):
+        raise ValueError(f"only a ManagedEnvironment runs on a device, not {type(env).__name__}")
+    if device == "cuda" and not torch.cuda.is_available():
+        raise ValueError("device='cuda' needs a GPU that torch can use; 'warp-cpu' needs none")
+    if env.render_mode is not None:
+        raise ValueError("render_mode does not work on a device")
+    env.__class__ = _mixed(type(env))
+    env.move_to(device.removeprefix("warp-"))  # type: ignore[attr-defined]
+
+
+@functools.cache
+def _mixed(task: type) -> type:
+    bases = (DeviceEnv,) if task is ManagedEnvironment else (task, DeviceEnv)
+    names = {"__module__": task.__module__, "__doc__": task.__doc__, "_task": task}
+    return type(task.__name__, bases, names)
+
+
+class DeviceEnv(DeviceHost, ManagedEnvironment):
+    """Every key of `info` is always there, and `final_obs` is a tensor of all rows."""
+
+    _everyone: Any
+    _ended: Any
+    _groups: Any
+    _world: Any
+
+    def move_to(self, device: str) -> None:
+        super().move_to(device)
+        self.episode_length = self.buffers["haltere/episode_length"]
+        self.max_episode_length = self.buffers["haltere/max_episode_length"]
+        self._ended = self.buffers["haltere/ended"]
+        self._everyone = self.arrays.constant(np.ones(self.num_envs, np.bool_))
+
+    def build(self) -> None:
+        """Then it takes a step, to capture the graphs and to refuse terms that would copy."""
+        if self.built:
+            return
+        super().build()
+        self._active.started = True
+        for guard in torch.no_grad(), StayingOnDevice():
+            with guard:
+                self.step(torch.zeros_like(self.actions))  # type: ignore[arg-type]
+        for group in self._groups.values():
+            group.statistics = self._first_statistics[group.name]
+        self._restart(None)
+        self._active.started, self.step_count = False, 0
+
+    def tensors(self) -> Iterator[tuple[str, Tensor]]:
+        yield from super().tensors()
+        yield from ((f"world/{name}", tensor) for name, tensor in self._world.tensors())
+
+    def reset(self, envs_idx: Any = None, *, seed: Any = None, options: Any = None) -> Any:
+        if envs_idx is None and options:
+            envs_idx = options.get("reset_mask")
+        rows = env_indices(envs_idx if self._active.started else None, self.num_envs)
+        if len(seeded := self.random.seed(seed, rows)):
+            for manager in self.managers:
+                manager.reseed(torch.as_tensor(seeded, device=self.arrays.device))  # type: ignore[arg-type]
+        if isinstance(seed, int | np.integer):
+            VectorEnv.reset(self, seed=int(seed))
+        mask = torch.as_tensor(np.isin(np.arange(self.num_envs), rows), device=self.arrays.device)
+        self.steps_left, self._active.started = 0, True
+        self.for_some(mask, self._restart)
+        observations = self._observe(mask)
+        return observations["policy"], self._info(observations)
+
+    def step(self, actions: Any) -> Any:
+        mode = self.metadata["autoreset_mode"]
+        if not self._active.started:
+            raise ResetNeeded("call reset() before step()")
+        if not isinstance(actions, Tensor):
+            actions = torch.tensor(checked_actions(actions, self.action_shape))
+        elif actions.shape != self.action_shape:
+            raise ValueError(
+                f"actions have shape {tuple(actions.shape)}; expected {self.action_shape}"
+            )
+        actions, restarting = (
+            actions.detach().to(self.arrays.device, torch.float32),
+            self._ended.clone(),
+        )
+        self.note_faults(~actions.isfinite().all(1), "the action is not finite")
+
+        self._begin_step()
+        self._active.advance(actions.nan_to_num(0, 0, 0))
+        for cause, mask in self._world.troubles().items():
+            self.note_faults(mask, cause)
+        terminated, truncated = self.compute_terminations()
+        truncated = truncated | (self.episode_length >= self.max_episode_length)
+        rewards: Any = self.compute_rewards()
+        self.note_faults(~rewards.isfinite(), "the reward is not finite")
+        terminated = self.arrays.copy(terminated)
+        for manager in self.managers:
+            manager.step()
+        if mode is AutoresetMode.NEXT_STEP:
+            self.for_some(restarting, self._restart)
+        else:
+            restarting = ~self._everyone
+        observations = self._observe(None)
+
+        faulty = (self._fault != 0) & ~restarting
+        void = faulty | restarting
+        rewards, terminated = torch.where(void, 0, rewards), terminated & ~void
+        truncated = faulty | (truncated & ~void)
+        self._ended[:] = ended = terminated | truncated
+        fault = {"fault": self._fault.clone(), "_fault": faulty}
+        info = self._info(observations) | self._summary(void, ended) | fault
+        self.for_some(ended & ~faulty, self._finish)
+        if mode is AutoresetMode.SAME_STEP:
+            final = {"final_obs": observations["policy"], "final_info": info}
+            self.for_some(ended, self._restart)
+            observations = self._observe(ended)
+            info = self._info(observations) | fault | final | {f"_{key}": ended for key in final}
+        return observations["policy"], rewards, terminated, truncated, info
+
+    def compute_rewards(self) -> Any:
+        return self.arrays.constant(super().compute_rewards())
+
+    def single(self) -> Any:
+        raise ValueError("a task on a device is a batch: use gymnasium.make_vec")
+
+    def get_state(self) -> State:
+        return {
+            "format_version": STATE_FORMAT,
+            "tensors": {key: to_numpy(tensor).copy() for key, tensor in self.tensors()},
+            "managers": [manager.get_state() for manager in self.managers],
+            "causes": list(self.fault_causes),
+            "started": self.layers.started,
+            "settings": {key: getattr(self, key) for key in _SAVED},
+        }
+
+    def set_state(self, state: State) -> None:
+        load_or_restore(state, self.get_state(), self._load)
+
+    def _load(self, state: State) -> None:
+        for manager, saved in zip(self.managers, state["managers"], strict=True):
+            manager.set_state(saved)
+        for key, tensor in self.tensors():
+            if (saved := state["tensors"][key]).shape != tensor.shape:
+                raise ValueError(f"{key} has shape {saved.shape}, but {tuple(tensor.shape)} here")
+            tensor.copy_(torch.as_tensor(saved))
+        self.fault_causes, self.layers.started = list(state["causes"]), state["started"]
+        vars(self).update({key: state["settings"][key] for key in _SAVED})
+
+    def _configure(self) -> None:
+        super()._configure()
+        for block in self.blocks:
+            raise ValueError(
+                f"{type(block).__name__} is a block, and blocks do not run on a device"
+            )
+        for manager in self.managers:
+            if type(manager) in _ON_DEVICE:
+                manager.__class__ = _ON_DEVICE[type(manager)]
+            elif not isinstance(manager, _AS_THEY_ARE):
+                raise ValueError(f"the manager {type(manager).__name__} does not run on a device")
+            for term in getattr(manager, "terms", {}).values():
+                if any(term.fn is each for each in terms.REFUSED):
+                    raise ValueError(f"{term.title}: {term.fn.__name__} does not run on a device")
+                term.fn = next(
+                    (new for old, new in terms.REPLACED.items() if term.fn is old), term.fn
+                )
+
+    def _new_world(self, model: Any) -> Any:
+        return WarpWorld(model, self.num_envs, self.arrays, self._world_arguments["keyframe"])
+
+    def _build_managers(self) -> None:
+        for own in map(vars, self.action_managers):
+            own |= {key: self.arrays.constant(own[key]) for key in _TABLES if key in own}
+        for terrain in self._managers_of(TerrainManager):
+            terrain.build()  # terms read it
+        with warnings.catch_warnings():
+            # NumPy's warning on being given a tensor. The trial step refuses that.
+            warnings.filterwarnings("ignore", "__array_wrap__")
+            super()._build_managers()
+        for manager in self.managers:
+            for term in getattr(manager, "terms", {}).values():
+                if term.shape:  # as all but events have
+                    with StayingOnDevice():
+                        value = term()
+                    if not isinstance(value, Tensor):
+                        raise ValueError(f"{term.title} must give a tensor on a device: use env.xp")
+        self._first_statistics = {name: group.statistics for name, group in self._groups.items()}
+
+    def _restart(self, rows: Any) -> None:
+        """Of all; `for_some` narrows it."""
+        rows, limit, scaling = self._rows, self.max_episode_steps, self.max_episode_random_scaling
+        self._start_episodes(rows)
+        if limit is None or not scaling:
+            self.max_episode_length[:] = limit or _NO_LIMIT
+        else:
+            share = self.random.uniform(1 - scaling, 1 + scaling)
+            self.max_episode_length[:] = (limit * share).round().clamp(min=1)
+        self._start_physics(rows)
+
+    def _finish(self, rows: Any) -> None:
+        for manager in self.managers:
+            manager.finish(rows)
+
+    def _observe(self, restarted: Any) -> dict[str, Any]:
+        frames: dict[Any, Tensor] = {}
+
+        def sample(_: Any) -> None:
+            known: list[Any] = []
+            frames.update({group: group.sample(known) for group in self._groups.values()})
+
+        sample(None) if restarted is None else self.for_some(restarted, sample)
+        due = self._everyone if restarted is None else restarted
+        for group, frame in frames.items():
+            group.note_faults(frame, due)
+        for group, frame in frames.items():
+            group.push(frame, due, self._fault == 0)
+        return {name: group.get_observations() for name, group in self._groups.items()}
+
+    def _summary(self, void: Any, ended: Any) -> Info:
+        summary = {}
+        if self.reward_manager is not None:
+            self.reward_manager.accumulate(void)
+            summary["episode_rewards"] = self.reward_manager.episode_sums()
+        if self.termination_manager is not None:
+            summary["terminations"] = self.termination_manager.fired(void)
+        return masked(summary, ended)
+
+
+_SAVED = "training", "step_count", "max_episode_steps", "max_episode_random_scaling"

@@ -1,0 +1,209 @@
+"""On Warp's CPU device, which runs the code that a GPU would."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from haltere import ObservationManager, RewardManager, Sensor, terms
+from haltere.deploy import Controller
+from haltere.gpu.arrays import StayingOnDevice
+from haltere.learn import export
+from haltere.learn.settings import Settings
+from haltere.learn.training import Trainer
+from haltere.robots.cartpole import CartPole
+from haltere.robots.quadruped import Quadruped
+from haltere.robots.quadruped_rough import QuadrupedRough
+from haltere.robots.reach import Reach
+
+DEVICE = "cuda" if torch.cuda.is_available() else "warp-cpu"
+SHORT = {"num_envs": 4, "max_episode_steps": 8, "max_episode_random_scaling": 0.4}
+
+
+class Everything(Quadruped):
+    """The other terms and stages."""
+
+    def _add_robot(self):
+        super()._add_robot()
+        self.command.range["heading"], self.command.entity = (-3, 3), self.robot
+        self.command.resample_time_sec, self.motors.delay_step = 0.1, (0, 2)
+
+    def _event_terms(self):
+        events = super()._event_terms()
+        events["push"]["interval_sec"] = (0.04, 0.1)
+        return events
+
+    def _onboard_terms(self):
+        robot, flawed = {"entity": self.robot}, {"period": (0.01, 0.03), "latency": (0, 0.03)}
+        return super()._onboard_terms() | {
+            "late": {"fn": terms.entity_pos, "params": robot,
+                     "sensor": Sensor(**flawed, dropout=0.4, noise=0.1, bias=0.1)},
+            "learnt": {"fn": terms.joint_pos, "normalize": True, "clip": 2, "history_len": 2},
+            "feet": {"fn": terms.body_pos, "params": {"bodies": ".*_foot"}, "normalize": (1, 2)},
+            "scan": {"fn": terms.height_scan, "params": robot | {"size": (0.1, 0.1)}},
+            "clock": {"fn": terms.gait_clock, "params": {"period": 0.3}},
+            "own": {"fn": lambda: self.xp.sin(self.motors.targets - self.motors.default_pos)},
+        }  # fmt: skip
+
+    def _reward_terms(self):
+        given = {"entity": self.robot, "motors": self.motors, "contacts": self.feet}
+        given |= {"command": self.command, "threshold": 30, "time_threshold": 0.1}
+        own = {
+            "body_acceleration_exp": "entity", "action_acceleration_l2": "", "action_l2": "",
+            "dof_velocity_l2": "motors", "dof_position_limits": "motors", "feet_slide": "contacts",
+            "stand_still_joint_deviation_l1": "motors command", "contact_count": "contacts",
+            "contact_force_excess": "contacts threshold", "lin_vel_xy_l2": "entity", "is_alive": "",
+            "feet_ground_time": "contacts time_threshold", "timeout": "", "is_upsidedown": "entity",
+            "illegal_contact": "contacts", "dof_velocity_limit": "motors threshold",
+        }  # fmt: skip
+        return super()._reward_terms() | {
+            name: {
+                "fn": getattr(terms, name),
+                "params": {k: given[k] for k in keys.split()},
+                "weight": 0.1,
+            }
+            for name, keys in own.items()
+        }
+
+
+def actions_for(env, steps):
+    return 0.3 * np.random.default_rng(0).normal(size=(steps, *env.action_shape))
+
+
+def close(ours, theirs, tolerance=0.0):
+    np.testing.assert_allclose(1.0 * ours.cpu().numpy(), 1.0 * np.asarray(theirs), 0, tolerance)
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+@pytest.mark.parametrize(
+    ("task", "tolerance"),
+    [(CartPole, 1e-5), (Quadruped, 1e-3), (Everything, 1e-3), (QuadrupedRough, 0.1)],
+)
+def test_a_rollout_is_the_cpus_noise_and_randomisation_included(task, tolerance, mode):
+    ours, theirs = (task(device=device, autoreset_mode=mode, **SHORT) for device in (DEVICE, "cpu"))
+    close(ours.reset(seed=1)[0], theirs.reset(seed=1)[0], tolerance)
+    for actions in actions_for(ours, 20):
+        (*one, info), (*other, expected) = ours.step(actions), theirs.step(actions)
+        for pair in zip(one, other, strict=True):
+            close(*pair, tolerance)
+        ended = other[2] | other[3]
+        if task is Quadruped:
+            close(info["observations"]["critic"], expected["observations"]["critic"], tolerance)
+        if mode == "SameStep" and ended.any():
+            close(info["final_obs"][ended], np.stack(expected["final_obs"][ended]), tolerance)
+            for name, sums in expected["final_info"]["episode_rewards"].items():
+                close(info["final_info"]["episode_rewards"][name][ended], sums[ended], tolerance)
+        if mode == "Disabled":
+            close(ours.reset(ended)[0], theirs.reset(ended)[0], tolerance)
+    if task is QuadrupedRough:
+        close(ours.terrain.levels, theirs.terrain.levels)
+
+
+@pytest.mark.parametrize("fill", ["zeros", "first"])
+@pytest.mark.parametrize("layout", ["frames", "terms"])
+@pytest.mark.parametrize("order", ["newest_first", "oldest_first"])
+def test_the_torch_pipeline_is_the_numba_kernel(order, layout, fill):
+    class Piped(CartPole):
+        def config(self):
+            drawn = {"fn": lambda: self.random.normal(3, 2, 3)}
+            ObservationManager(self, {
+                "a": drawn | {"scale": [1, 2, 3], "noise": (-1, 2), "clip": (1, 7)},
+                "b": drawn | {"normalize": True, "history_len": 1},
+                "c": {"fn": lambda: self.episode_length > 2, "normalize": (1, 4), "noise": 0},
+            }, history_len=3, noise=0.5, history_order=order, history_layout=layout,
+            history_fill=fill)  # fmt: skip
+
+    ours, theirs = Piped(device=DEVICE, **SHORT), Piped(**SHORT)
+    assert ours.observation_space == theirs.observation_space
+    close(ours.reset(seed=2)[0], theirs.reset(seed=2)[0], 1e-5)
+    for step, actions in enumerate(actions_for(ours, 16)):
+        ours.training = theirs.training = step < 12
+        close(ours.step(actions)[0], theirs.step(actions)[0], 1e-5)
+
+
+class NoWaiting(TorchDispatchMode):
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        masks = func.__name__.startswith("index") and isinstance(args[1], list | tuple)
+        assert not (masks and any(i is not None and i.dtype == torch.bool for i in args[1]))
+        assert not func.__name__.startswith(("nonzero", "_local_scalar", "masked_select"))
+        return func(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("task", [Everything, QuadrupedRough])
+def test_a_step_reads_nothing_back_and_replays_its_graphs(task):
+    env = task(device=DEVICE, autoreset_mode="SameStep", **SHORT)
+    env.reset(seed=0)
+    graphs, actions = dict(env.world._graphs), torch.zeros(4, 12)
+    with StayingOnDevice(), NoWaiting():
+        ends = [env.step(actions)[3] for _ in range(12)]
+    assert torch.stack(ends).any(0).all() and "step" in graphs and graphs == env.world._graphs
+
+
+def test_rows_are_independent_resets_are_clean_and_state_resumes():
+    def played(env, seed, rows):
+        env.eval().reset(seed=seed)
+        return torch.stack([env.step(actions[rows])[0] for actions in moves])
+
+    env = Everything(device=DEVICE, **SHORT)
+    moves, alone = actions_for(env, 12), Everything(device=DEVICE, **SHORT | {"num_envs": 1})
+    first = played(env, 5, slice(4))
+    close(first[:, 2:3], played(alone, 7, slice(2, 3)).cpu(), 1e-4)
+    close(first, played(env, 5, slice(4)).cpu(), 1e-4)
+    twin = copy.deepcopy(env)
+    env.reset([0])
+    for actions in moves:
+        seen, other = env.step(actions)[0], twin.step(actions)[0]
+        close(seen[1:], other[1:].cpu(), 1e-4)
+        assert seen.cpu().numpy() in env.observation_space
+    with pytest.raises(ValueError, match="does not fit"):
+        alone.set_state(env.get_state())
+
+
+def test_a_fault_ends_its_own_episode_alone():
+    env = CartPole(device=DEVICE, num_envs=4)
+    before, actions = env.reset(seed=0)[0], torch.zeros(4, 1)
+    env.world.qvel[1], actions[2] = torch.nan, torch.inf
+    seen, rewards, _, truncated, info = env.step(actions)
+    assert (truncated.tolist(), rewards.tolist()) == ([0, 1, 1, 0], [1, 0, 0, 1])
+    assert torch.equal(seen[1:3], before[1:3])
+    causes = [env.fault_causes[code] for code in info["fault"]]
+    assert "diverged" in causes[1] and "action" in causes[2] and causes[0] is None
+    env.step(np.zeros((4, 1)))
+    assert env.step(np.zeros((4, 1)))[1].tolist() == [1] * 4
+
+
+def with_term(make):
+    class Task(CartPole):
+        def config(self):
+            ObservationManager(self, {"q": {"fn": terms.joint_pos}})
+            RewardManager(self, {"mine": {"fn": lambda: make(self), "weight": 1}})
+
+    return Task
+
+
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        (Reach, "camera_rgb does not run"),
+        (with_term(lambda env: np.zeros(env.num_envs)), "'mine' must give a tensor"),
+        (with_term(lambda env: np.exp(env.world.qpos[:, 0])), "(?s)copies to the host.*'mine'"),
+        (with_term(lambda env: env.world.qpos[:, 0] * env.world.qpos.max().item()), "item"),
+    ],
+)
+def test_what_is_not_covered_is_refused_at_build_by_name(task, message):
+    with pytest.raises(ValueError, match=message):
+        task(device=DEVICE)
+
+
+def test_rsl_rl_learns_on_it_and_the_policy_is_exported(tmp_path):
+    settings = Settings(num_envs=64, hidden=[32, 32], gamma=0.99)
+    trainer = Trainer(CartPole(num_envs=64, device=DEVICE), settings)
+    for _ in range(25):
+        trainer.iterate()
+    trainer.set_state(trainer.get_state())
+    trainer.iterate()
+    assert CartPole(num_envs=8).evaluate(trainer.policy(), episodes=8).mean() > 100
+    readings = {"joint_pos": [0, 0.1], "joint_vel": [0, 0]}
+    assert Controller(export(trainer.runner, tmp_path)).step(readings) > 0
