@@ -7,7 +7,7 @@ demo: .venv/.core
 	$(BIN)/haltere run haltere/FlyVisualTaxis-v0 --num-envs 8 --seconds 3 --out out/demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

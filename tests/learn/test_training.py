@@ -87,13 +87,13 @@ def test_minutes_extend_a_run_and_nothing_overwrites_one(solved):
 
 def test_a_run_never_names_code_to_run():
     Path("t.py").write_text("from haltere.robots.cartpole import CartPole\nclass T(CartPole): pass")
-    assert haltere("train", "t.py:T", "--out", "r", *configured(f"{TINY}iterations = 1")) is None
+    assert haltere("train", "t.py", "--out", "r", *configured(f"{TINY}iterations = 1")) is None
     for command in (
         ["play", "r"],
         ["export", "r", "--out", "e"],
         ["train", "--out", "r", "--resume"],
     ):
-        assert "--env t.py:T" in haltere(*command)
+        assert "--env t.py" in haltere(*command)
     assert haltere("export", "r", "--out", "e", "--env", "t.py:T") is None
     assert "does not fit" in haltere("play", "r", "--env", "Quadruped-v0")
 

@@ -41,8 +41,9 @@ def _from_file(file: Path, class_name: str) -> type[BatchEnv]:
         and issubclass(value, BatchEnv)
         and not value.__module__.startswith("haltere.env.")
     }
-    if not class_name and len(tasks) == 1:
-        [class_name] = tasks
+    own = [name for name, task in tasks.items() if task.__module__ == spec.name] or list(tasks)
+    if not class_name and len(own) == 1:
+        [class_name] = own
     if class_name in vars(module) and class_name not in tasks:
         raise ValueError(
             f"{file}: {class_name} is not a task: a subclass of BatchEnv or ManagedEnvironment"

@@ -137,7 +137,9 @@ class RayVectorEnv(Playable, VectorEnv[Any, Any, Array]):
                 self._on(i, lambda env, row=row: env.report_fault(row, cause))
             return result
 
-        results = self._settled(self._gather(list(map(call, range(len(self._workers)))), again, _result))
+        results = self._settled(
+            self._gather(list(map(call, range(len(self._workers)))), again, _result)
+        )
         self._ended[chosen] = False
         return results
 
@@ -147,7 +149,9 @@ class RayVectorEnv(Playable, VectorEnv[Any, Any, Array]):
         actions = checked_actions(actions, self.action_space.shape or ())
         if self.autoreset_mode is AutoresetMode.DISABLED and self._ended.any():
             raise ResetNeeded("autoreset is disabled: reset the environments that have ended")
-        calls = [self._advance(i, "step", actions=actions[rows]) for i, rows in enumerate(self._rows)]
+        calls = [
+            self._advance(i, "step", actions=actions[rows]) for i, rows in enumerate(self._rows)
+        ]
         results = self._settled(self._gather(calls, self._lost_step, _result))
         self._ended = (results[2] | results[3]) & (
             self.autoreset_mode is not AutoresetMode.SAME_STEP
@@ -201,7 +205,9 @@ class RayVectorEnv(Playable, VectorEnv[Any, Any, Array]):
         shared = self.autoreset_mode, self.training, self.statistics
         return self._workers[i].advance.remote(pickle.dumps((shared, method, arguments), 5))
 
-    def _gather(self, calls: list[Any], recover: Callable[[int, str], Any], read: Callable[[Any], Any]) -> list[Any]:
+    def _gather(
+        self, calls: list[Any], recover: Callable[[int, str], Any], read: Callable[[Any], Any]
+    ) -> list[Any]:
         results = []
         for i, call in enumerate(calls):
             try:

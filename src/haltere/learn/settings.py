@@ -68,7 +68,7 @@ _LEGGED = {"init_std": 0.9, "desired_kl": 0.035, "entropy_coef": 0.0}
 _TUNED: dict[str, dict[str, Any]] = {
     "CartPole": {"num_envs": 256, "iterations": 40, "hidden": [32, 32], "gamma": 0.99},
     "Quadruped": _LEGGED | {"iterations": 270},
-    "QuadrupedRough": _LEGGED | {"iterations": 220},
+    "QuadrupedRough": _LEGGED | {"iterations": 200},
     "Reach": {
         "num_envs": 128,
         "steps_per_env": 16,
@@ -76,7 +76,7 @@ _TUNED: dict[str, dict[str, Any]] = {
         "gamma": 0.9,
         "init_std": 0.4,
     },
-    "FlyTask": {"num_envs": 64, "steps_per_env": 16, "iterations": 100, "init_std": 0.4},
+    "FlyTask": {"num_envs": 64, "steps_per_env": 16, "iterations": 60, "init_std": 0.4},
 }
 
 
