@@ -8,8 +8,6 @@ from unittest import mock
 import ray
 from ray._private import node, ray_constants
 
-_INLINE = 4 << 20  # bytes of a result that skip the object store
-
 
 def connect(address: str | None, cpus: int) -> None:
     """Use the Ray that is running in this process, or join `address`, or start a private one."""
@@ -28,7 +26,7 @@ def connect(address: str | None, cpus: int) -> None:
         stack.enter_context(mock.patch.object(node.Node, "start_api_server", _no_server))
         ray.init(
             "local", num_cpus=max(cpus, os.cpu_count() or 1), include_dashboard=False,
-            logging_level="error", _system_config={"max_direct_call_object_size": _INLINE},
+            logging_level="error",
         )  # fmt: skip
 
 
