@@ -12,7 +12,7 @@ from haltere.env.commands import CommandManager
 _NOTCH = 0.125  # of a column's range
 # With Shift, since Studio has a use for nearly every plain key.
 _KEYS = {0: ("UpArrow", "DownArrow"), 1: ("PageUp", "PageDown"), -1: ("LeftArrow", "RightArrow")}
-_HELP = "Shift + Up/Down, Left/Right, PageUp/PageDown\nShift + Home stops, End lets go"
+_HELP = "Hold Shift, and press\nUp/Down, Left/Right,\nor PageUp/PageDown.\nHome stops. End lets go."
 
 
 @dataclasses.dataclass(frozen=True)
