@@ -141,7 +141,7 @@ def test_a_bar_is_seen_at_its_azimuth_and_width():
             abs(RETINA.directions[:, 1]) < 0.1
         )
         assert np.average(azimuths, weights=cover) == pytest.approx(expected, abs=1.5)
-        assert np.sqrt(12 * np.cov(azimuths, aweights=cover)) == pytest.approx(20, abs=3)
+        assert np.sqrt(12 * np.cov(azimuths, aweights=cover, ddof=0)) == pytest.approx(20, abs=2)
 
 
 @pytest.mark.parametrize(("direction", "side"), [("right", -1), ("left", 1)])
