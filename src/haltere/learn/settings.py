@@ -76,7 +76,15 @@ _TUNED: dict[str, dict[str, Any]] = {
         "gamma": 0.9,
         "init_std": 0.4,
     },
-    "FlyTask": {"num_envs": 64, "steps_per_env": 16, "iterations": 60, "init_std": 0.4},
+    "FlyTask": {
+        "num_envs": 64,
+        "steps_per_env": 16,
+        "iterations": 80,
+        "hidden": [64, 64],
+        "gamma": 0.95,
+        "init_std": 0.6,
+        "desired_kl": 0.01,
+    },
 }
 
 
