@@ -13,10 +13,11 @@ from haltere.deploy import FORMAT_VERSION
 from haltere.env.batch import BatchEnv
 from haltere.env.description import action_columns
 from haltere.env.joints import JointActionManager
-from haltere.learn.sources import Column, entities_of, scalar_joint_names, trace_terms
+from haltere.learn.sources import Column, entities_of, trace_terms
 from haltere.observation.manager import groups_of
 from haltere.observation.stages import Stages
 from haltere.observation.term import Term
+from haltere.physics.scene import scalar_joint_names
 from haltere.terms.observations import gait_clock
 
 Entry = dict[str, Any]

@@ -29,7 +29,7 @@ class Shard:
     def advance(self, request: bytes) -> bytes:
         """Step or reset under what all shards share, and return the statistics too.
 
-        Ray's own serialiser takes several times as long over so many small arrays.
+        One pickle each way is quicker than Ray's own serialiser on so many small arrays.
         """
         env, (shared, method, arguments) = self.env, pickle.loads(request)
         env.autoreset_mode, env.training, statistics = shared

@@ -14,7 +14,7 @@ from haltere._checks import Array, to_numpy
 from haltere.env.batch import BatchEnv
 from haltere.env.entity import Entity
 from haltere.observation.term import Term
-from haltere.physics.scene import names_in
+from haltere.physics.scene import scalar_joint_names
 
 _REACHES = 0.0, 1.0, 100.0, -100.0, 1e4, -1e4  # the first gives the offsets exactly
 _ROWS, _WIDEST = 8, 4096
@@ -26,11 +26,6 @@ class Column(NamedTuple):
     signal: str
     at: int
     offset: float
-
-
-def scalar_joint_names(model: mujoco.MjModel) -> list[str]:
-    scalar = model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE)
-    return [name for name, own in zip(names_in(model, "joint"), scalar, strict=True) if own]
 
 
 def entities_of(env: BatchEnv) -> dict[str, Entity]:

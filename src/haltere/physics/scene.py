@@ -32,10 +32,15 @@ def names_in(model: mujoco.MjModel, kind: str) -> list[str]:
     return [getattr(model, kind)(i).name or f"{kind}#{i}" for i in range(count)]
 
 
-def scalar_joints(model: mujoco.MjModel, patterns: Patterns) -> list[str]:
-    """The hinge and slide joints that match. Free and ball joints are passed over."""
+def scalar_joint_names(model: mujoco.MjModel) -> list[str]:
+    """All hinge and slide joints. Free and ball joints are passed over."""
     joints = zip(names_in(model, "joint"), map(mujoco.mjtJoint, model.jnt_type), strict=True)
-    every = [name for name, kind in joints if kind in _SCALAR_JOINTS]
+    return [name for name, kind in joints if kind in _SCALAR_JOINTS]
+
+
+def scalar_joints(model: mujoco.MjModel, patterns: Patterns) -> list[str]:
+    """Those of them that match."""
+    every = scalar_joint_names(model)
     return [every[i] for i in match("hinge or slide joint", patterns, every)]
 
 
