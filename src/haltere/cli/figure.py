@@ -11,7 +11,7 @@ from haltere.cli import panels
 from haltere.env.batch import BatchEnv
 from haltere.env.commands import VelocityCommandManager
 from haltere.env.contacts import ContactManager
-from haltere.env.entity import Entity
+from haltere.env.entity import roaming_entity
 
 MAX_SAMPLES = 2000
 """A longer run is sampled at intervals, so that memory stays flat."""
@@ -33,20 +33,20 @@ class Recording:
 
     def __init__(self, env: BatchEnv, steps: int) -> None:
         def first(kind: type[Any]) -> Any:
-            return next((m for m in env.managers if isinstance(m, kind)), None)
+            return next(iter(env._managers_of(kind)), None)
 
         stride = math.ceil(steps / MAX_SAMPLES)
-        robots = [m for m in env.managers if isinstance(m, Entity) and m.has_free_base]
+        robot = roaming_entity(env)
         self._panels: list[panels.Panel] = []
         is_fly = any(kind.__name__ == "FlyTask" for kind in type(env).__mro__)
         if is_fly:
             from haltere.cli.fly_panels import panels_of  # which other tasks need not load
 
             self._panels += panels_of(env, stride, steps)  # type: ignore[arg-type]
-        elif robots:
-            self._panels.append(panels.Paths(env, stride, robots[0]))
-        if robots and (command := first(VelocityCommandManager)):
-            self._panels.append(panels.Tracking(env, stride, command.entity or robots[0], command))
+        elif robot:
+            self._panels.append(panels.Paths(env, stride, robot))
+        if robot and (command := first(VelocityCommandManager)):
+            self._panels.append(panels.Tracking(env, stride, command.entity or robot, command))
         if (contacts := first(ContactManager)) and not (is_fly and env.dt > _GAIT_STEP):
             self._panels.append(panels.Contacts(env, contacts))
         if len(self._panels) < 3 and not is_fly:

@@ -14,10 +14,10 @@ from haltere.cli.tables import Table, print_tables
 from haltere.cli.tasks import find_task, task_of_run
 from haltere.env.batch import BatchEnv
 from haltere.env.commands import VelocityCommandManager
+from haltere.env.entity import roaming_entity
 from haltere.env.playing import Policy
 from haltere.learn.exporting import export as export_to
 from haltere.learn.runs import Run, require_unused
-from haltere.learn.sources import entities_of
 
 if TYPE_CHECKING:
     from haltere.learn.training import Trainer
@@ -94,8 +94,7 @@ def load(folder: Path, env: str | None, num_envs: int) -> "Trainer":
 
 def score(env: BatchEnv, policy: Policy, seed: int) -> dict[str, float]:
     """Over each environment's first episode."""
-    commands = [m for m in env.managers if isinstance(m, VelocityCommandManager)]
-    robots = [e for e in entities_of(env).values() if e.has_free_base]
+    commands, robot = env._managers_of(VelocityCommandManager), roaming_entity(env)
     returns, lengths, errors, failures = np.zeros((4, env.num_envs))
     env.autoreset_mode = "NextStep"
     observations, running = env.reset(seed=seed)[0], np.ones(env.num_envs, np.bool_)
@@ -105,8 +104,8 @@ def score(env: BatchEnv, policy: Policy, seed: int) -> dict[str, float]:
         returns += rewards * running
         lengths += running
         failures += terminated & running
-        if commands and robots:
-            errors += np.linalg.norm(wanted[0] - robots[0].lin_vel[:, :2], axis=1) * running
+        if commands and robot:
+            errors += np.linalg.norm(wanted[0] - robot.lin_vel[:, :2], axis=1) * running
         running &= ~(terminated | truncated)
         if not running.any():
             break
@@ -116,6 +115,6 @@ def score(env: BatchEnv, policy: Policy, seed: int) -> dict[str, float]:
         "Mean length, steps": lengths.mean(),
         "Share terminated": failures.mean(),
     }
-    if commands and robots:
+    if commands and robot:
         scores["Mean planar velocity error, m/s"] = errors.sum() / lengths.sum()
     return {name: float(value) for name, value in scores.items()}

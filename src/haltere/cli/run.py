@@ -25,8 +25,8 @@ from haltere.cli.tables import Table, print_tables
 from haltere.cli.tasks import Address, EnvArgument, Workers, find_task
 from haltere.cli.video import filming
 from haltere.env.batch import BatchEnv
+from haltere.env.entity import roaming_entity
 from haltere.env.info import Info
-from haltere.learn.sources import entities_of
 from haltere.physics.picture import Picture
 
 SUMMARY_FORMAT = 1
@@ -147,7 +147,7 @@ def _roll_out(
     stepping, played, earned = 0.0, 0, np.zeros(env.num_envs)
     endings: Counter[str] = Counter()
     first: list[str | None] = [None] * env.num_envs
-    robots = [entity for entity in entities_of(env).values() if entity.has_free_base]
+    robot = roaming_entity(env)
     places, lengths = np.zeros((env.num_envs, 3)), np.zeros(env.num_envs, np.int64)
     running = np.ones(env.num_envs, np.bool_)
     for _ in track(range(steps), "Stepping", console=Console(stderr=True, quiet=quiet)):
@@ -160,7 +160,7 @@ def _roll_out(
         earned += rewards
         played += int(np.count_nonzero(env.episode_length))  # the rest were being reset
         lengths += running
-        for robot in robots[:1]:
+        if robot:
             places[running] = robot.pos[running]
         for row in np.flatnonzero(terminated | truncated).tolist():
             endings[ending := _ending(info, row, terminated[row])] += 1
@@ -174,7 +174,7 @@ def _roll_out(
         "played": played,
         "mean_reward": earned.sum() / played,
         "endings": dict(endings.most_common()),
-        "each": each | ({"first_end_position": places.tolist()} if robots else {}),
+        "each": each | ({"first_end_position": places.tolist()} if robot else {}),
     }
 
 

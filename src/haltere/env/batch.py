@@ -20,16 +20,16 @@ from haltere.env import info as infos
 from haltere.env import rebuild
 from haltere.env.actions import ctrl_limits
 from haltere.env.agent import checked_actions
+from haltere.env.faults import FaultHost
 from haltere.env.info import Info
 from haltere.env.layers import Ground, Layers
 from haltere.env.playing import Playable
-from haltere.env.simulated import STATE_FORMAT, SimulatedHost, load_or_restore
+from haltere.env.simulated import STATE_FORMAT, load_or_restore
 from haltere.env.single import SingleEnv
 from haltere.observation.manager import Observation, groups_of, require_policy
 from haltere.observation.random import Seed
 from haltere.physics.overlaps import warn_of_overlaps
 from haltere.physics.scene import ModelSource
-from haltere.physics.simulations import Faults
 
 if TYPE_CHECKING:
     from haltere.env.blocks import Block
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 _NO_LIMIT = 2**53
 
 
-class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=rebuild.SelfBuilding):
+class BatchEnv(FaultHost, Playable, VectorEnv[Any, Any, Array], metaclass=rebuild.SelfBuilding):
     """A Gymnasium vector environment over one `World`. It builds itself after `__init__`.
 
     A subclass makes an `ObservationManager` in its `__init__` and overrides the hooks that it
@@ -102,7 +102,8 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=re
         """The limit of each environment's current episode, in steps."""
         self._ended = self.buffer("haltere/ended", dtype=np.bool_)
         self._everyone = np.ones(self.num_envs, np.bool_)
-        self._faults: Faults = {}
+        self._nobody = ~self._everyone
+        self._faults = {}
         self.blocks: list[Block] = []
         """The blocks that were made in `config()`, innermost first."""
         self.built = False
@@ -164,7 +165,7 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=re
         for block in self.blocks:
             block._build_observations()
         self.layers = self._active = Layers(ground, self.blocks)
-        self._restart(np.arange(self.num_envs))
+        self._restart(self.arrays.constant(np.arange(self.num_envs)))
         warn_of_overlaps(self.world)
         self.single_observation_space = layer.single_observation_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -187,61 +188,60 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=re
             envs_idx = numeric("reset_mask", options["reset_mask"])
             if envs_idx.dtype != np.bool_:
                 raise ValueError(f"reset_mask must hold booleans, not {envs_idx.dtype}")
-        rows = np.unique(env_indices(envs_idx, self.num_envs))
-        rows = rows if self._active.started else np.arange(self.num_envs)
-        if len(seeded := self.random.seed(seed, rows)):
+        chosen = np.zeros(self.num_envs, np.bool_)
+        chosen[env_indices(envs_idx, self.num_envs)] = True
+        chosen |= not self._active.started
+        if len(seeded := self.random.seed(seed, chosen)):
             for manager in self.managers:
-                manager.reseed(seeded)
+                manager.reseed(self.arrays.constant(seeded))
         if isinstance(seed, int | np.integer):
             VectorEnv.reset(self, seed=int(seed))
         self.steps_left = 0  # in case a step was interrupted
-        self._restart(rows)
+        mask = self.arrays.constant(chosen)
+        self.for_some(mask, self._restart)
         self._active.started = self.layers.started = True
-        observations = self._observe(rows if len(rows) < self.num_envs else None)
+        observations = self._observe(None if chosen.all() else mask)
         return observations["policy"], self._info(observations)
 
     def step(self, actions: ArrayLike) -> tuple[Observation, Array, Array, Array, Info]:
         """Advance every environment by `dt`. Bad actions raise before anything has changed."""
+        # This runs on a device too, so it chooses environments by masks and never looks into one.
         mode = self.metadata["autoreset_mode"]
         if not self._active.started:
             raise ResetNeeded("call reset() before step()")
-        actions = checked_actions(actions, self.action_shape)
-        restarting = self._ended.nonzero()[0]
-        if len(restarting) and mode is AutoresetMode.DISABLED:
-            raise ResetNeeded(
-                f"autoreset is disabled: reset environments {restarting.tolist()}, which have ended"
-            )
+        actions, restarting = self._admit(actions, mode)
 
         self._begin_step()
-        self._active.advance(actions)
+        self._advance(actions)
         terminated, truncated = self.compute_terminations()
-        terminated = np.array(terminated, np.bool_)
+        terminated = self.xp.asarray(terminated, dtype=self.xp.bool, copy=True)
         truncated = truncated | (self.episode_length >= self.max_episode_length)
-        rewards = self._finite(np.array(self.compute_rewards(), np.float64))
+        rewards = self._checked_rewards(self.compute_rewards())
         for manager in self.managers:
             manager.step()
-        if len(restarting):
-            # They were stepped with the rest, which is simpler than leaving them out. Resetting
-            # them only now discards that step, and lets each term be called once for all.
-            self._restart(restarting)
+        # They were stepped with the rest, which is simpler than leaving them out. Resetting them
+        # only now discards that step, and lets each term be called once for all.
+        self.for_some(restarting, self._restart)
         observations = self._observe(None)
 
-        if self._faults:
-            faulty = list(self._faults)
-            rewards[faulty], terminated[faulty], truncated[faulty] = 0.0, False, True
-        if len(restarting):
-            rewards[restarting], terminated[restarting], truncated[restarting] = 0.0, False, False
-        ended = np.logical_or(terminated, truncated, out=self._ended)
-        info = self._info(observations) | self._settle(restarting, ended)
-        # A fault in an episode's first frame waits for the step that it truncates.
-        if self._faults and (causes := {i: c for i, c in self._faults.items() if ended[i]}):
-            info["fault"], info["_fault"] = infos.objects(causes, self.num_envs)
-        if ended.any():
-            sound = [i for i in np.flatnonzero(ended).tolist() if i not in self._faults]
-            for manager in self.managers if sound else ():
-                manager.finish(np.array(sound))
+        faulty = self._faulty()
+        void = faulty | restarting  # whose step counts for nothing
+        if self._perhaps(void):
+            faulty = faulty & ~restarting  # one in an episode's first frame waits for its step
+            rewards, terminated = self.xp.where(void, 0, rewards), terminated & ~void
+            truncated = faulty | (truncated & ~void)
+        self._ended[:] = ended = terminated | truncated
+        info = self._info(observations)
+        self._settle(void)
+        if self._perhaps(ended):
+            fault = self._fault_info(faulty)
+            info |= infos.masked(self._summary(void), ended) | fault
+            self.for_some(ended & ~faulty, self._finish)
             if mode is AutoresetMode.SAME_STEP:
-                observations, info = self._restart_ended(observations, info)
+                final = self._final_info(observations["policy"], info, ended)
+                self.for_some(ended, self._restart)
+                observations = self._observe(ended)
+                info = self._info(observations) | fault | final
         return observations["policy"], rewards, terminated, truncated, info
 
     def render(self, *, envs_idx: EnvIndices = None) -> Any:
@@ -261,10 +261,6 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=re
             return call(*args, **kwargs)
         finally:
             self._active = self.layers
-
-    def report_fault(self, env_idx: int, cause: str) -> None:
-        """Truncate this environment's episode, with `cause` in `info["fault"]`."""
-        self._faults.setdefault(env_idx, cause)
 
     def get_state(self) -> State:
         """Everything that changes, as nested dicts and lists of arrays and plain values."""
@@ -303,23 +299,47 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=re
         for manager in self.managers:
             manager.build()
 
-    def _settle(self, restarting: Array, ended: Array) -> Info:
-        """Close the books on a step whose faults are known, and say what `info` gains."""
+    def _admit(self, actions: ArrayLike, mode: AutoresetMode) -> tuple[Array, Array]:
+        """The actions, and a mask of the environments that this step only resets."""
+        checked = checked_actions(actions, self.action_shape)
+        if mode is AutoresetMode.DISABLED and self._perhaps(self._ended):
+            rows = np.flatnonzero(self._ended).tolist()
+            raise ResetNeeded(f"autoreset is disabled: reset environments {rows}, which have ended")
+        return checked, self._ended.copy()
+
+    def _advance(self, actions: Array) -> None:
+        self._active.advance(actions)
+
+    def _perhaps(self, mask: Array) -> bool:
+        """False only if the mask is known to be empty."""
+        return bool(np.count_nonzero(mask))
+
+    def _settle(self, void: Array) -> None:
+        """Close the books on a step whose faults are known."""
+
+    def _summary(self, void: Array) -> Info:
+        """What `info` gains at an episode's end."""
         return {}
+
+    def _finish(self, rows: Array) -> None:
+        for manager in self.managers:
+            manager.finish(rows)
+
+    def _final_info(self, observation: Observation, info: Info, ended: Array) -> Info:
+        last = {row: infos.row_of(observation, row) for row in np.flatnonzero(ended).tolist()}
+        final_obs, _ = infos.objects(last, self.num_envs)
+        final = {"final_obs": final_obs, "final_info": infos.narrowed(info, ended)}
+        return final | {f"_{key}": ended.copy() for key in final}
 
     def _restart(self, rows: Array) -> None:
         self._start_episodes(rows)
-        if self._faults:
-            self._faults = {i: cause for i, cause in self._faults.items() if i not in rows}
         limit, scaling = self.max_episode_steps, self.max_episode_random_scaling
         if limit is None or not scaling:
             self.max_episode_length[rows] = limit or _NO_LIMIT
         else:
             share = self.random.uniform(1 - scaling, 1 + scaling, envs_idx=rows)
-            self.max_episode_length[rows] = np.maximum(np.rint(limit * share), 1)
-        self._start_physics(rows)
-
-    def _start_physics(self, rows: Array) -> None:
+            steps = (limit * share).round().clip(min=1)
+            self.max_episode_length[rows] = self.xp.asarray(steps, dtype=self.xp.int64)
         self.world.reset(rows, forward=False)
         self._prepare_managers(rows)
         self.reset_state(rows)
@@ -328,27 +348,16 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=re
             manager.reset(rows)
         self._active.restart(rows)
 
-    def _restart_ended(
-        self, final: dict[str, Observation], final_info: Info
-    ) -> tuple[dict[str, Observation], Info]:
-        ended = self._ended.copy()
-        rows = ended.nonzero()[0]
-        self._restart(rows)
-        observations = self._observe(rows)
-        info = self._info(observations) | {
-            k: final_info[k] for k in ("fault", "_fault") if k in final_info
-        }
-        last = {row: infos.row_of(final["policy"], row) for row in rows.tolist()}
-        info["final_obs"], info["_final_obs"] = infos.objects(last, self.num_envs)
-        info["final_info"], info["_final_info"] = infos.narrowed(final_info, ended), ended
-        return observations, info
-
     def _observe(self, restarted: Array | None) -> dict[str, Observation]:
-        """Every group. An environment with a fault shows its last good observation in each."""
+        """Every group, at a step's end or after a reset of those in a mask.
+
+        An environment with a fault shows its last good observation in each.
+        """
         observations = self._read_groups()
         if (layers := self._active).blocks:
             known = len(self._faults)
-            layers.refresh(observations["policy"], restarted)
+            rows = None if restarted is None else np.flatnonzero(restarted)
+            layers.refresh(observations["policy"], rows)
             if len(self._faults) > known:
                 observations = self._read_groups()
             observations["policy"] = layers.output(observations["policy"], list(self._faults))
@@ -368,19 +377,6 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Any, Any, Array], metaclass=re
         if len(observations) > 1:
             info = infos.masked({"observations": observations}, self._everyone)
         return info
-
-    def _finite(self, rewards: Array) -> Array:
-        if rewards.shape != (self.num_envs,):
-            raise ValueError(f"rewards have shape {rewards.shape}; expected ({self.num_envs},)")
-        if not (finite := np.isfinite(rewards)).all():
-            self._report(
-                dict.fromkeys(np.flatnonzero(~finite).tolist(), "the reward is not finite")
-            )
-        return rewards
-
-    def _report(self, faults: Faults) -> None:
-        for env_idx, cause in faults.items():
-            self.report_fault(env_idx, cause)
 
     def _load(self, state: State) -> None:
         self._set_host_state(state)

@@ -126,3 +126,13 @@ class Entity(ModelManager):
 
     def _orientation(self) -> Array:
         return self._quat if self._is_base else self.env.world.body_quat(self.name)[:, 0]
+
+
+def entities_of(env: SimulatedHost) -> dict[str, Entity]:
+    """A task's entities, by their bodies' names."""
+    return {entity.name: entity for entity in env._managers_of(Entity)}
+
+
+def roaming_entity(env: SimulatedHost) -> Entity | None:
+    """The first entity with a free base, which figures and scores take for the robot."""
+    return next((entity for entity in entities_of(env).values() if entity.has_free_base), None)

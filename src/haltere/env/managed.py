@@ -12,13 +12,14 @@ from haltere.env.commands import CommandManager
 from haltere.env.contacts import ContactManager
 from haltere.env.entity import Entity
 from haltere.env.events import EventManager
-from haltere.env.info import Info, masked
+from haltere.env.info import Info
 from haltere.env.rewards import RewardManager
 from haltere.env.terminations import TerminationManager
+from haltere.env.terrain import TerrainManager
 from haltere.observation.host import Manager
 
 # Terms read these, so they are built and reset first, in whatever order `config` made them.
-_READ_BY_TERMS = (Entity, ActionManager, ContactManager, CommandManager)
+_READ_BY_TERMS = (Entity, ActionManager, ContactManager, CommandManager, TerrainManager)
 
 
 class ManagedEnvironment(BatchEnv):
@@ -93,18 +94,17 @@ class ManagedEnvironment(BatchEnv):
             if not isinstance(manager, _READ_BY_TERMS):
                 manager.build()
 
-    def _settle(self, restarting: Array, ended: Array) -> Info:
-        void = [*self._faults, *restarting.tolist()]  # whose step counts for nothing
+    def _settle(self, void: Array) -> None:
         if self.reward_manager is not None:
             self.reward_manager.accumulate(void)
-        if not ended.any():
-            return {}
+
+    def _summary(self, void: Array) -> Info:
         summary = {}
         if self.reward_manager is not None:
             summary["episode_rewards"] = self.reward_manager.episode_sums()
         if self.termination_manager is not None:
             summary["terminations"] = self.termination_manager.fired(void)
-        return masked(summary, ended)
+        return summary
 
     def _at_most_one(self, kind: type[Manager]) -> Any:
         found = self._managers_of(kind)

@@ -58,11 +58,9 @@ class RewardManager(ScalarTermManager[RewardTerm]):
             self._report_faults()
         return total
 
-    def accumulate(self, void: list[int]) -> None:
-        """Add this step's rewards to the episode sums, except for the environments in `void`."""
-        if void:
-            self._values[:, void] = 0
-        self._sums += self._values.T
+    def accumulate(self, void: Array) -> None:
+        """Add this step's rewards to the episode sums, except where `void` is true."""
+        _accumulate(self._values, void, self._sums)
 
     def episode_sums(self) -> dict[str, Array]:
         """What each term has contributed to each environment's episode so far."""
@@ -86,3 +84,11 @@ def _weigh(values: Array, weights: Array, scale: float, total: Array) -> bool:
             values[term, i] *= weights[term] * scale
             total[i] += values[term, i]
     return bool(np.isfinite(total).all())
+
+
+@kernel
+def _accumulate(values: Array, void: Array, sums: Array) -> None:
+    for i in range(len(sums)):
+        if not void[i]:
+            for term in range(len(values)):
+                sums[i, term] += values[term, i]

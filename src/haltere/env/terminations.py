@@ -47,11 +47,9 @@ class TerminationManager(ScalarTermManager[Term]):
             self._report_faults()
         return self.terminated, truncated
 
-    def fired(self, void: list[int]) -> dict[str, Array]:
-        """Whether each term was true in this step, and false for the environments in `void`."""
-        fired = self._values != 0
-        fired[:, void] = False
-        return dict(zip(self.terms, fired, strict=True))
+    def fired(self, void: Array) -> dict[str, Array]:
+        """Whether each term was true in this step, and false where `void` is true."""
+        return dict(zip(self.terms, (self._values != 0) & ~void, strict=True))
 
 
 @kernel

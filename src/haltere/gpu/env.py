@@ -1,28 +1,26 @@
-"""`ManagedEnvironment` on a device: the same step, with masks in place of lists of rows."""
+"""`ManagedEnvironment` on a device: what `BatchEnv`'s step needs, on tensors."""
 
 import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.error import ResetNeeded
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode
 from torch import Tensor
 
-from haltere._checks import State, env_indices, to_numpy
+from haltere._checks import State, to_numpy
 from haltere.env.actions import ActionManager
 from haltere.env.agent import checked_actions
-from haltere.env.batch import _NO_LIMIT
 from haltere.env.commands import CommandManager
 from haltere.env.contacts import ContactManager
 from haltere.env.entity import Entity
 from haltere.env.events import EventManager
-from haltere.env.info import Info, masked
+from haltere.env.info import Info
 from haltere.env.managed import ManagedEnvironment
 from haltere.env.rewards import RewardManager
-from haltere.env.simulated import STATE_FORMAT, load_or_restore
+from haltere.env.simulated import STATE_FORMAT
 from haltere.env.terminations import TerminationManager
 from haltere.env.terrain import TerrainManager
 from haltere.gpu import managers, terms
@@ -66,6 +64,7 @@ class DeviceEnv(DeviceHost, ManagedEnvironment):
     """Every key of `info` is always there, and `final_obs` is a tensor of all rows."""
 
     _everyone: Any
+    _nobody: Any
     _ended: Any
     _groups: Any
     _world: Any
@@ -76,6 +75,7 @@ class DeviceEnv(DeviceHost, ManagedEnvironment):
         self.max_episode_length = self.buffers["haltere/max_episode_length"]
         self._ended = self.buffers["haltere/ended"]
         self._everyone = self.arrays.constant(np.ones(self.num_envs, np.bool_))
+        self._nobody = ~self._everyone
 
     def build(self) -> None:
         """Then it takes a step, to capture the graphs and to refuse terms that would copy."""
@@ -88,78 +88,16 @@ class DeviceEnv(DeviceHost, ManagedEnvironment):
                 self.step(torch.zeros_like(self.actions))  # type: ignore[arg-type]
         for group in self._groups.values():
             group.statistics = self._first_statistics[group.name]
-        self._restart(None)
+        self._restart(self._rows)
         self._active.started, self.step_count = False, 0
 
     def tensors(self) -> Iterator[tuple[str, Tensor]]:
         yield from super().tensors()
         yield from ((f"world/{name}", tensor) for name, tensor in self._world.tensors())
 
-    def reset(self, envs_idx: Any = None, *, seed: Any = None, options: Any = None) -> Any:
-        if envs_idx is None and options:
-            envs_idx = options.get("reset_mask")
-        rows = env_indices(envs_idx if self._active.started else None, self.num_envs)
-        if len(seeded := self.random.seed(seed, rows)):
-            for manager in self.managers:
-                manager.reseed(torch.as_tensor(seeded, device=self.arrays.device))  # type: ignore[arg-type]
-        if isinstance(seed, int | np.integer):
-            VectorEnv.reset(self, seed=int(seed))
-        mask = torch.as_tensor(np.isin(np.arange(self.num_envs), rows), device=self.arrays.device)
-        self.steps_left, self._active.started = 0, True
-        self.for_some(mask, self._restart)
-        observations = self._observe(mask)
-        return observations["policy"], self._info(observations)
-
-    def step(self, actions: Any) -> Any:
-        mode = self.metadata["autoreset_mode"]
-        if not self._active.started:
-            raise ResetNeeded("call reset() before step()")
-        if not isinstance(actions, Tensor):
-            actions = torch.tensor(checked_actions(actions, self.action_shape))
-        elif actions.shape != self.action_shape:
-            raise ValueError(
-                f"actions have shape {tuple(actions.shape)}; expected {self.action_shape}"
-            )
-        actions, restarting = (
-            actions.detach().to(self.arrays.device, torch.float32),
-            self._ended.clone(),
-        )
-        self.note_faults(~actions.isfinite().all(1), "the action is not finite")
-
-        self._begin_step()
-        self._active.advance(actions.nan_to_num(0, 0, 0))
-        for cause, mask in self._world.troubles().items():
-            self.note_faults(mask, cause)
-        terminated, truncated = self.compute_terminations()
-        truncated = truncated | (self.episode_length >= self.max_episode_length)
-        rewards: Any = self.compute_rewards()
-        self.note_faults(~rewards.isfinite(), "the reward is not finite")
-        terminated = self.arrays.copy(terminated)
-        for manager in self.managers:
-            manager.step()
-        if mode is AutoresetMode.NEXT_STEP:
-            self.for_some(restarting, self._restart)
-        else:
-            restarting = ~self._everyone
-        observations = self._observe(None)
-
-        faulty = (self._fault != 0) & ~restarting
-        void = faulty | restarting
-        rewards, terminated = torch.where(void, 0, rewards), terminated & ~void
-        truncated = faulty | (truncated & ~void)
-        self._ended[:] = ended = terminated | truncated
-        fault = {"fault": self._fault.clone(), "_fault": faulty}
-        info = self._info(observations) | self._summary(void, ended) | fault
-        self.for_some(ended & ~faulty, self._finish)
-        if mode is AutoresetMode.SAME_STEP:
-            final = {"final_obs": observations["policy"], "final_info": info}
-            self.for_some(ended, self._restart)
-            observations = self._observe(ended)
-            info = self._info(observations) | fault | final | {f"_{key}": ended for key in final}
-        return observations["policy"], rewards, terminated, truncated, info
-
-    def compute_rewards(self) -> Any:
-        return self.arrays.constant(super().compute_rewards())
+    def for_some(self, mask: Any, work: Callable[[Any], object]) -> None:
+        if self._perhaps(mask):
+            super().for_some(mask, work)
 
     def single(self) -> Any:
         raise ValueError("a task on a device is a batch: use gymnasium.make_vec")
@@ -173,9 +111,6 @@ class DeviceEnv(DeviceHost, ManagedEnvironment):
             "started": self.layers.started,
             "settings": {key: getattr(self, key) for key in _SAVED},
         }
-
-    def set_state(self, state: State) -> None:
-        load_or_restore(state, self.get_state(), self._load)
 
     def _load(self, state: State) -> None:
         for manager, saved in zip(self.managers, state["managers"], strict=True):
@@ -211,8 +146,6 @@ class DeviceEnv(DeviceHost, ManagedEnvironment):
     def _build_managers(self) -> None:
         for own in map(vars, self.action_managers):
             own |= {key: self.arrays.constant(own[key]) for key in _TABLES if key in own}
-        for terrain in self._managers_of(TerrainManager):
-            terrain.build()  # terms read it
         with warnings.catch_warnings():
             # NumPy's warning on being given a tensor. The trial step refuses that.
             warnings.filterwarnings("ignore", "__array_wrap__")
@@ -226,20 +159,40 @@ class DeviceEnv(DeviceHost, ManagedEnvironment):
                         raise ValueError(f"{term.title} must give a tensor on a device: use env.xp")
         self._first_statistics = {name: group.statistics for name, group in self._groups.items()}
 
-    def _restart(self, rows: Any) -> None:
-        """Of all; `for_some` narrows it."""
-        rows, limit, scaling = self._rows, self.max_episode_steps, self.max_episode_random_scaling
-        self._start_episodes(rows)
-        if limit is None or not scaling:
-            self.max_episode_length[:] = limit or _NO_LIMIT
-        else:
-            share = self.random.uniform(1 - scaling, 1 + scaling)
-            self.max_episode_length[:] = (limit * share).round().clamp(min=1)
-        self._start_physics(rows)
+    def _admit(self, actions: Any, mode: AutoresetMode) -> tuple[Any, Any]:
+        if not isinstance(actions, Tensor):
+            actions = torch.tensor(checked_actions(actions, self.action_shape))
+        elif actions.shape != self.action_shape:
+            raise ValueError(
+                f"actions have shape {tuple(actions.shape)}; expected {self.action_shape}"
+            )
+        actions = actions.detach().to(self.arrays.device, torch.float32)
+        self.note_faults(~actions.isfinite().all(1), "the action is not finite")
+        restarting = self._ended.clone() if mode is AutoresetMode.NEXT_STEP else self._nobody
+        return actions.nan_to_num(0, 0, 0), restarting
 
-    def _finish(self, rows: Any) -> None:
-        for manager in self.managers:
-            manager.finish(rows)
+    def _advance(self, actions: Any) -> None:
+        super()._advance(actions)
+        for cause, mask in self._world.troubles().items():
+            self.note_faults(mask, cause)
+
+    def _perhaps(self, mask: Any) -> bool:
+        return mask is not self._nobody
+
+    def _checked_rewards(self, given: Any) -> Any:
+        rewards = self.arrays.constant(given)
+        self.note_faults(~rewards.isfinite(), "the reward is not finite")
+        return rewards
+
+    def _faulty(self) -> Any:
+        return self._fault != 0
+
+    def _fault_info(self, faulty: Any) -> Info:
+        return {"fault": self._fault.clone(), "_fault": faulty}
+
+    def _final_info(self, observation: Any, info: Info, ended: Any) -> Info:
+        final = {"final_obs": observation, "final_info": info}
+        return final | {f"_{key}": ended for key in final}
 
     def _observe(self, restarted: Any) -> dict[str, Any]:
         frames: dict[Any, Tensor] = {}
@@ -255,15 +208,6 @@ class DeviceEnv(DeviceHost, ManagedEnvironment):
         for group, frame in frames.items():
             group.push(frame, due, self._fault == 0)
         return {name: group.get_observations() for name, group in self._groups.items()}
-
-    def _summary(self, void: Any, ended: Any) -> Info:
-        summary = {}
-        if self.reward_manager is not None:
-            self.reward_manager.accumulate(void)
-            summary["episode_rewards"] = self.reward_manager.episode_sums()
-        if self.termination_manager is not None:
-            summary["terminations"] = self.termination_manager.fired(void)
-        return masked(summary, ended)
 
 
 _SAVED = "training", "step_count", "max_episode_steps", "max_episode_random_scaling"

@@ -12,8 +12,9 @@ from haltere._names import require_known
 from haltere.deploy import FORMAT_VERSION
 from haltere.env.batch import BatchEnv
 from haltere.env.description import action_columns
+from haltere.env.entity import entities_of
 from haltere.env.joints import JointActionManager
-from haltere.learn.sources import Column, entities_of, trace_terms
+from haltere.learn.sources import Column, trace_terms
 from haltere.observation.manager import groups_of
 from haltere.observation.stages import Stages
 from haltere.observation.term import Term

@@ -12,7 +12,7 @@ import numpy as np
 
 from haltere._checks import Array, to_numpy
 from haltere.env.batch import BatchEnv
-from haltere.env.entity import Entity
+from haltere.env.entity import entities_of
 from haltere.observation.term import Term
 from haltere.physics.scene import scalar_joint_names
 
@@ -26,10 +26,6 @@ class Column(NamedTuple):
     signal: str
     at: int
     offset: float
-
-
-def entities_of(env: BatchEnv) -> dict[str, Entity]:
-    return {manager.name: manager for manager in env.managers if isinstance(manager, Entity)}
 
 
 def signals_of(env: BatchEnv) -> dict[str, Array]:
