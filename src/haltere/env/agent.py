@@ -57,7 +57,7 @@ def checked_actions(actions: ArrayLike, shape: tuple[int, ...]) -> Array:
     given = numeric("actions", actions)
     if given.shape != shape:
         raise ValueError(f"actions have shape {given.shape}; expected {shape}")
-    if not np.isfinite(given).all():
+    if np.count_nonzero(np.isfinite(given)) < given.size:  # quicker than `all`
         row, *column = np.argwhere(~np.isfinite(given))[0].tolist()
         raise ValueError(f"action {column} of environment {row} is {given[row, *column]}")
     return given

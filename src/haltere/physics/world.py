@@ -157,8 +157,11 @@ class World(Simulations):
         return name in self._params
 
     def _once(self, resolve: Callable[..., Array], *patterns: Any) -> Array:
-        key = (resolve, *[tuple(p) if isinstance(p, list) else p for p in patterns])
-        found: Array | None = self._resolved.get(key)
+        try:
+            found: Array | None = self._resolved.get(key := (resolve, patterns))
+        except TypeError:  # a list is no key
+            key = resolve, tuple(tuple(p) if isinstance(p, list) else p for p in patterns)
+            found = self._resolved.get(key)
         if found is None:
             found = self._resolved[key] = resolve(self, *patterns).astype(np.intp)
             found.flags.writeable = False

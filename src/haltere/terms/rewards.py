@@ -11,16 +11,7 @@ from haltere.env.simulated import SimulatedHost
 from haltere.env.terrain import TerrainManager
 from haltere.observation.term import described
 from haltere.terms.observations import entity_height
-
-
-def _squares(values: Array) -> Array:
-    return (values * values).sum(axis=-1)
-
-
-def _planar_squares(values: Array) -> Array:
-    """x² + y². Summing so short an axis would take several times as long."""
-    squares = values * values
-    return squares[..., 0] + squares[..., 1]
+from haltere.terms.sums import sizes, squares, sum_where
 
 
 def is_alive(env: ManagedEnvironment) -> Array:
@@ -39,7 +30,7 @@ def track_lin_vel(
     env: AgentHost, entity: Entity, command: VelocityCommandManager, sensitivity: float = 0.25
 ) -> Array:
     """exp(-squared error of the planar velocity / sensitivity)."""
-    return env.xp.exp(_planar_squares(command.command - entity.lin_vel) / -sensitivity)
+    return env.xp.exp(squares(command.command - entity.lin_vel, 2) / -sensitivity)
 
 
 def track_ang_vel(
@@ -67,18 +58,18 @@ def lin_vel_z_l2(entity: Entity) -> Array:
 @described(unit="m²/s²")
 def lin_vel_xy_l2(entity: Entity) -> Array:
     """Squared speed in the body's xy plane."""
-    return _planar_squares(entity.lin_vel)
+    return squares(entity.lin_vel, 2)
 
 
 @described(unit="rad²/s²")
 def ang_vel_xy_l2(entity: Entity) -> Array:
     """Squared roll and pitch rates."""
-    return _planar_squares(entity.ang_vel)
+    return squares(entity.ang_vel, 2)
 
 
 def flat_orientation_l2(entity: Entity) -> Array:
     """Squared sine of the tilt."""
-    return _planar_squares(entity.projected_gravity)
+    return squares(entity.projected_gravity, 2)
 
 
 class body_acceleration_exp:
@@ -90,8 +81,8 @@ class body_acceleration_exp:
 
     def __call__(self, sensitivity: float = 0.1) -> Array:
         before, self.velocity = self.velocity, self._measure()
-        sizes = _squares(self.velocity - before) ** 0.5 / self._env.dt
-        return 1 - self._env.xp.exp(-sensitivity * (sizes[:, 0] + sizes[:, 1]))
+        rates = squares(self.velocity - before) ** 0.5 / self._env.dt
+        return 1 - self._env.xp.exp(-sensitivity * (rates[:, 0] + rates[:, 1]))
 
     def reset(self, envs_idx: Array) -> None:
         self.velocity[envs_idx] = self._measure()[envs_idx]
@@ -102,7 +93,7 @@ class body_acceleration_exp:
 
 def action_rate_l2(env: AgentHost) -> Array:
     """Squared change of the action since the last step."""
-    return _squares(env.actions - env.last_actions)
+    return squares(env.actions - env.last_actions)
 
 
 class action_acceleration_l2:
@@ -114,7 +105,7 @@ class action_acceleration_l2:
 
     def __call__(self) -> Array:
         before, self.change = self.change, self._env.actions - self._env.last_actions
-        return _squares(self.change - before)
+        return squares(self.change - before)
 
     def reset(self, envs_idx: Array) -> None:
         self.change[envs_idx] = 0
@@ -122,34 +113,33 @@ class action_acceleration_l2:
 
 def action_l2(env: AgentHost) -> Array:
     """Squared size of the action."""
-    return _squares(env.actions)
+    return squares(env.actions)
 
 
 @described(unit=lambda motors: motors.unit_of("N² m²", "N²"))
 def dof_torque_l2(motors: JointActionManager) -> Array:
     """Sum of squared motor torques."""
-    return _squares(motors.get_dofs_force())
+    return squares(motors.get_dofs_force())
 
 
 @described(unit=lambda motors: motors.unit_of("rad²/s²", "m²/s²"))
 def dof_velocity_l2(motors: JointActionManager) -> Array:
     """Sum of squared joint velocities."""
-    return _squares(motors.get_dofs_velocity())
+    return squares(motors.get_dofs_velocity())
 
 
 @described(unit=lambda motors: motors.unit_of("rad", "m"))
 def dof_similar_to_default(motors: JointActionManager) -> Array:
     """Sum of the joints' distances from the default pose."""
-    return abs(motors.get_dofs_position() - motors.default_pos).sum(axis=1)
+    return sizes(motors.get_dofs_position() - motors.default_pos)
 
 
 @described(unit=lambda motors: motors.unit_of("rad", "m"))
 def dof_position_limits(motors: JointActionManager, soft_limit: float = 0.9) -> Array:
     """Sum of the joints' distances outside the middle share of their ranges."""
     position = motors.get_dofs_position()
-    return abs(
-        position - position.clip(*shrunk(motors.joint_limits, soft_limit, motors.env.xp))
-    ).sum(axis=1)
+    inside = position.clip(*shrunk(motors.joint_limits, soft_limit, motors.env.xp))
+    return sizes(position - inside)
 
 
 @described(unit=lambda motors: motors.unit_of("rad", "m"))
@@ -157,7 +147,7 @@ def stand_still_joint_deviation_l1(
     motors: JointActionManager, command: VelocityCommandManager, command_threshold: float = 0.06
 ) -> Array:
     """Distance from the default pose while the command is to stand."""
-    return dof_similar_to_default(motors) * (_squares(command.command) < command_threshold**2)
+    return dof_similar_to_default(motors) * (squares(command.command) < command_threshold**2)
 
 
 def contact_count(contacts: ContactManager) -> Array:
@@ -179,19 +169,19 @@ def feet_air_time(
     command_threshold: float = 0.1,
 ) -> Array:
     """At each touchdown, the flight's time minus a threshold; 0 while told to stand."""
-    paid = ((contacts.last_air_time - time_threshold) * contacts.has_made_contact()).sum(axis=1)
-    return paid if command is None else paid * (_squares(command.command) > command_threshold**2)
+    paid = sum_where(contacts.has_made_contact(), contacts.last_air_time - time_threshold)
+    return paid if command is None else paid * (squares(command.command) > command_threshold**2)
 
 
 @described(unit="s")
 def feet_ground_time(contacts: ContactManager, time_threshold: float) -> Array:
     """At each lift-off, how far the contact's time fell short of a threshold."""
     short = (time_threshold - contacts.last_contact_time).clip(min=0)
-    return (short * contacts.has_broken_contact()).sum(axis=1)
+    return sum_where(contacts.has_broken_contact(), short)
 
 
 @described(unit="m/s")
 def feet_slide(env: SimulatedHost, contacts: ContactManager) -> Array:
     """Sum of the horizontal speeds of the bodies that are in contact."""
-    speeds = _planar_squares(env.world.body_lin_vel(contacts.names)) ** 0.5
-    return (speeds * contacts.in_contact).sum(axis=1)
+    speeds = squares(env.world.body_lin_vel(contacts.names), 2) ** 0.5
+    return sum_where(contacts.in_contact, speeds)
