@@ -10,7 +10,11 @@ T = TypeVar("T")
 
 
 def share_out(work: Callable[[T], None], pieces: list[T], threads: int) -> None:
-    """Call `work` on each piece, in this thread and others. It uses up the list."""
+    """Call `work` on each piece, in this thread and others."""
+    if threads == 1 or len(pieces) == 1:
+        for piece in pieces:
+            work(piece)
+        return
     pending = iter(pieces)
 
     def take_pieces() -> None:
@@ -22,8 +26,7 @@ def share_out(work: Callable[[T], None], pieces: list[T], threads: int) -> None:
         take_pieces()
     finally:
         pieces.clear()  # after an error or Ctrl-C, the helpers stop too
-        if helpers:
-            wait(helpers)
+        wait(helpers)
     for helper in helpers:
         helper.result()
 

@@ -55,7 +55,7 @@ class Simulation:
             if own.setdefault(device.getName(), device) is not device:
                 raise ValueError(f"{names[device._root]!r} has two devices {device.getName()!r}")
         self.placed = world.model.body_pos.copy(), world.model.body_quat.copy()
-        self._warnings = world.data.warning.number
+        self._warnings = world.data.warning.number.data  # live, and quick to test
 
     def ticks(self, milliseconds: float) -> int:
         """Rounded up, as Webots does."""
@@ -108,7 +108,7 @@ class Simulation:
         world = self.world
         mujoco.mj_step(world.model, world.data, world.substeps)
         world.moved = True
-        if np.count_nonzero(self._warnings):
+        if any(self._warnings):
             raise RuntimeError(fault_of(world.data))
         if self.pushed:
             world.data.xfrc_applied[:] = self.pushed = False

@@ -1,5 +1,8 @@
 """Bring geoms into the rays' frame, and list those that each tile might hit."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from haltere._checks import Array
@@ -56,18 +59,21 @@ def everywhere() -> Array:
     return cone
 
 
-def cull(
+def stage(
     geometry: Geometry, rows: Array, frames: Array, cone: Array, bounds: Array, tiles: int
-) -> tuple[Array, Array, Array]:
-    """The placed shapes, and the geoms of tile `t` as `listed[starts[e, t] : starts[e, t + 1]]`."""
+) -> tuple[Callable[[], None], Array, Array, Array]:
+    """The call that culls, and the placed shapes, `starts` and `listed` that it fills.
+
+    The geoms of tile `t` are `listed[starts[e, t] : starts[e, t + 1]]`.
+    """
     geoms, kinds = geometry.geoms, geometry.kinds
     shapes = np.empty((len(rows), len(kinds), SHAPE), np.float32)
     starts = np.empty((len(rows), tiles + 1), np.int64)
     listed = np.empty(len(rows) * tiles * len(geoms) + 1, np.int32)
     spheres, ids = np.empty((len(geoms), 4), np.float32), np.empty((2, len(geoms)), np.int32)
     met, work = np.empty((len(geoms), GROUP), np.bool_), np.zeros(_MET + GROUP, np.float32)
-    _cull(*geometry, rows, frames, cone, bounds, shapes, starts, listed, spheres, ids, met, work)
-    return shapes, starts, listed
+    arrays = rows, frames, cone, bounds, shapes, starts, listed, spheres, ids, met, work
+    return partial(_cull, *geometry, *arrays), shapes, starts, listed
 
 
 @kernel

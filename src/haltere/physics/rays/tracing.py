@@ -1,6 +1,7 @@
 """Run the stages of a cast over pieces that fit the cache, on several threads."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,8 @@ _PIECE = 32 * GROUP  # tiles
 _SMALL_PIECE = 6 * GROUP  # for senses that take turns with the physics, whose cache it spares
 _PAIRS = 1 << 22  # of a tile and a geom in one piece, which bounds the list of candidates
 _SHAPES = 1 << 13  # placed in one piece, unless one environment has more
+
+Stage = Callable[[], None]
 
 
 class Results(NamedTuple):
@@ -69,6 +72,18 @@ def trace(scenery: Scenery, rays: Rays, frames: Array, results: Results, threads
     share_out(lambda piece: _trace_piece(scenery, rays, frames, results, *piece), pieces, threads)
 
 
+def stages_of(
+    scenery: Scenery, rays: Rays, frames: Array, hits: tuple[Array, Array]
+) -> list[Stage]:
+    """`trace` for a few rays that are cast again and again: call each, in order, to fill `hits`.
+
+    They read `scenery` and `frames` as those then stand, and allocate nothing.
+    """
+    bounds = rays.tiles, rays.cone, rays.cones
+    stages, found, _ = _search(scenery, scenery.rows, frames, *bounds, rays.inside, False)
+    return [*stages, partial(_scatter, found, rays.order, *hits)]
+
+
 def _trace_piece(
     scenery: Scenery, rays: Rays, frames: Array, results: Results, envs: slice, part: slice
 ) -> None:
@@ -93,21 +108,30 @@ def _trace_piece(
             _scatter_colours(light, order, np.float32(scale), np.float32(offset), colour[envs])
 
 
-def _nearest(
+def _nearest(*arguments: Any) -> tuple[Array, Array]:
+    stages, hits, shapes = _search(*arguments)
+    for stage in stages:
+        stage()
+    return hits, shapes
+
+
+def _search(
     scenery: Scenery, rows: Array, frames: Array, tiles: Array, cone: Array, cones: Array,
     inside: int, normals: bool,
-) -> tuple[Array, Array]:  # fmt: skip
+) -> tuple[list[Stage], Array, Array]:  # fmt: skip
+    """The stages that find each ray's nearest hit, and the hits and shapes that they fill."""
     count = tiles.shape[1]
-    shapes, starts, listed = culling.cull(scenery.geometry, rows, frames, cone, cones, count)
+    cull, shapes, starts, listed = culling.stage(scenery.geometry, rows, frames, cone, cones, count)
     hits = aligned(len(rows), count, HIT, TILE)
     shared = tiles, scenery.geometry.kinds, shapes, starts, listed, inside, hits
-    primitives.intersect(*shared, normals, aligned(primitives.WORK))
-    if scenery.height_fields is not None:
-        surfaces.intersect_height_fields(*shared, rows, *scenery.height_fields)
+    stages: list[Stage] = [cull]
+    stages.append(partial(primitives.intersect, *shared, normals, aligned(primitives.WORK)))
+    if (fields := scenery.height_fields) is not None:
+        stages.append(partial(surfaces.intersect_height_fields, *shared, rows, *fields))
     if scenery.meshes is not None:
         stack = np.empty(scenery.tree_depth + 3, np.int64)
-        surfaces.intersect_meshes(*shared, stack, *scenery.meshes)
-    return hits, shapes
+        stages.append(partial(surfaces.intersect_meshes, *shared, stack, *scenery.meshes))
+    return stages, hits, shapes
 
 
 def _light(

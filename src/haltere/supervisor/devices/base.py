@@ -1,6 +1,5 @@
 """What all devices share: settings from the world's file, and sampling."""
 
-import bisect
 import math
 import types
 import warnings
@@ -136,25 +135,3 @@ class Sensor(Device):
         if not self._period:
             complain(f"{self._name!r} is read while it is disabled; call its enable() first")
         return self._value
-
-
-class Lookup:
-    """Rows of a value, the response to it, and Gaussian noise as a share of that response."""
-
-    def __init__(self, name: str, flat: Any) -> None:
-        self.flat = np.ravel(flat).astype(float).tolist()
-        self.inputs, self.responses, self._noises = (self.flat[i::3] for i in range(3))
-        rising = (np.diff(self.inputs) > 0).all() and np.isfinite(self.flat).all()
-        if len(self.flat) % 3 or len(self.flat) == 3 or not rising:
-            raise ValueError(
-                f"{name}.lookupTable needs two or more rows of a value, a response and a noise, "
-                "in order of value"
-            )
-
-    def __call__(self, value: float, normal: float) -> float:
-        inputs, responses, noises = self.inputs, self.responses, self._noises
-        i = bisect.bisect(inputs, value, 1, len(inputs) - 1)
-        share = (value - inputs[i - 1]) / (inputs[i] - inputs[i - 1])
-        share = 0.0 if share < 0 else 1.0 if share > 1 else share
-        response = responses[i - 1] + share * (responses[i] - responses[i - 1])
-        return response * (1 + normal * (noises[i - 1] + share * (noises[i] - noises[i - 1])))

@@ -10,11 +10,14 @@ from haltere._checks import Array, integer
 from haltere.physics.cameras import VISIBLE_GROUPS
 from haltere.physics.rays import Caster, Rays
 from haltere.physics.rays.source import Single
-from haltere.physics.rays.tracing import Results, trace
-from haltere.supervisor.devices.base import FLAWS, Lookup, Sensor
+from haltere.physics.rays.tracing import stages_of
+from haltere.supervisor.devices.base import FLAWS, Sensor
+from haltere.supervisor.devices.lookup import lookup_table, respond_to_rays
 
 if TYPE_CHECKING:
     from haltere.supervisor.simulation import Simulation
+
+_DRAWN = 64  # ticks whose noise is drawn at once
 
 
 class Settled(Single):
@@ -40,35 +43,54 @@ class Beams:
         self._simulation, self._body, model = simulation, body, simulation.world.model
         caster = caster_of(model, simulation.world.data, visible=infra_red)
         self._scenery = caster.scenery(np.zeros(1, np.intp))  # its arrays are live
-        self._table, self._frame, self._cast_at = np.zeros((0, 7)), np.empty((1, 4, 3)), -1
-        self._pose = simulation.world.xmat[body].reshape(3, 3), simulation.world.xpos[body]
-        self._reflects = [1.0] * (model.ngeom + 1)
+        self._frame, self._salt = np.empty((1, 4, 3)), 2 * body + infra_red
+        self._rays, self._tables = np.zeros((0, 7)), np.zeros((0, 3))
+        self._sensors = np.zeros((0, 5), np.int64)
+        self._cast_at, self._drawn_for = -1, (0, -1)
+        flat, world = self._frame.reshape(-1), simulation.world
+        self._pose = (flat[:9].data, world.xmat[body].data), (flat[9:].data, world.xpos[body].data)
+        self._reflects = np.ones(model.ngeom + 1)  # the last is for a miss
         for geom in range(model.ngeom) if infra_red else ():
             red, roughness = model.geom_rgba[geom, 0], 0
             if (material := model.geom_matid[geom]) >= 0:
                 red, roughness = model.mat_rgba[material, 0], max(model.mat_roughness[material], 0)
             self._reflects[geom] = float(0.2 + 0.8 * red * (1 - roughness / 2))
 
-    def add(self, origin: Array, directions: Array, far: float) -> slice:
-        """Returns these rays' places in what `cast` gives."""
-        first = len(self._table)
-        table = self._table = np.vstack([self._table, *([*origin, *d, far] for d in directions)])
-        self._rays = Rays(table[:, 3:6], origins=table[:, :3], far=table[:, 6], inside="ignore")
-        self._hits = np.empty((1, len(table)), np.float32), np.empty((1, len(table)), np.int32)
-        return slice(first, len(table))
+    def add(self, origin: Array, directions: Array, table: Array, *, nearest: bool) -> int:
+        """Returns this sensor's place in what `read` gives."""
+        rays = np.vstack([self._rays, *([*origin, *d, table[-1, 0]] for d in directions)])
+        tables = np.vstack([self._tables, table])
+        row = len(self._rays), len(rays), len(self._tables), len(tables), nearest
+        self._rays, self._tables, self._sensors = rays, tables, np.vstack([self._sensors, row])
+        bundle = Rays(rays[:, 3:6], origins=rays[:, :3], far=rays[:, 6], inside="ignore")
+        hits = np.empty((1, len(rays)), np.float32), np.empty((1, len(rays)), np.int32)
+        self._stages = stages_of(self._scenery, bundle, self._frame, hits)
+        self._given = *hits, self._reflects, self._sensors, tables
+        self._values = np.empty(len(self._sensors))
+        return len(self._sensors) - 1
 
-    def cast(self, salt: int) -> tuple[list[float], list[float]]:
-        """Each ray's apparent distance, and a Gaussian number."""
-        simulation, world = self._simulation, self._simulation.world
+    def read(self) -> list[float]:
+        """What each sensor reports at this instant."""
+        simulation = self._simulation
         if self._cast_at != simulation.elapsed:
-            world.posed()
-            self._frame[0, :3], self._frame[0, 3] = self._pose
-            trace(self._scenery, self._rays, self._frame, Results(self._hits), 1)
-            pairs = zip(*(each.tolist()[0] for each in self._hits), strict=True)
-            seen = [distance / self._reflects[geom] for distance, geom in pairs]
-            normals = simulation.random.keyed(salt, simulation.tick, len(seen), normal=True)
-            self._cast_at, self._last = simulation.elapsed, (seen, normals.tolist()[0])
+            simulation.world.posed()
+            for own, live in self._pose:
+                own[:] = live
+            for stage in self._stages:
+                stage()
+            block, instant = divmod(simulation.tick, _DRAWN)
+            respond_to_rays(*self._given, self._normals(block), instant, self._values)
+            self._cast_at, self._last = simulation.elapsed, self._values.tolist()
         return self._last
+
+    def _normals(self, block: int) -> Array:
+        """A Gaussian number for each ray, at each of some ticks."""
+        random = self._simulation.random
+        if self._drawn_for != (wanted := (random.keys.item(), block)):
+            ticks, rows = block * _DRAWN + np.arange(_DRAWN), np.zeros(_DRAWN, np.intp)
+            width, self._drawn_for = len(self._rays), wanted
+            self._drawn = random.keyed(self._salt, ticks, width, envs_idx=rows, normal=True)
+        return self._drawn
 
 
 class DistanceSensor(Sensor):
@@ -94,17 +116,19 @@ class DistanceSensor(Sensor):
         return self._number("aperture", 0)
 
     def getLookupTable(self) -> list[float]:
-        return list(self._lookup.flat)
+        return self._table.ravel().tolist()
 
     def getMinValue(self) -> float:
-        return min(self._lookup.responses)
+        return float(self._table[:, 1].min())
 
     def getMaxValue(self) -> float:
-        return max(self._lookup.responses)
+        return float(self._table[:, 1].max())
 
     def _build(self) -> None:
         self._type = self._choice("type", ("generic", "infra-red", "sonar", "laser"))
-        self._lookup = Lookup(self._name, self._settings["lookupTable"])
+        self._table = lookup_table(self._name, self._settings["lookupTable"])
+        if not len(self._table):
+            raise ValueError(f"{self._name}.lookupTable must not be empty: its end is the range")
         count = integer(f"{self._name}.numberOfRays", int(self._number("numberOfRays")), 1, 1000)
         # One ray is on the axis, unless there are just two, and the rest are round the aperture.
         ring, half = count - (count != 2), self.getAperture() / 2
@@ -116,12 +140,11 @@ class DistanceSensor(Sensor):
         key, every = (self._body, self._type == self.INFRA_RED), self._simulation.beams
         if key not in every:
             every[key] = Beams(self._simulation, self._body, infra_red=key[1])
-        self._beams, self._salt = every[key], 2 * key[0] + key[1]
-        directions, far = aims @ axes.reshape(3, 3).T, self._lookup.inputs[-1]
-        self._own = self._beams.add(model.site_pos[self._part], directions, far)
+        directions, nearest = aims @ axes.reshape(3, 3).T, self._type >= self.SONAR
+        self._place = every[key].add(
+            model.site_pos[self._part], directions, self._table, nearest=nearest
+        )
+        self._beams = every[key]
 
     def _measure(self) -> float:
-        seen, normals = self._beams.cast(self._salt)
-        own = seen[self._own]
-        distance = min(own) if self._type >= self.SONAR else sum(own) / len(own)
-        return self._lookup(distance, normals[self._own.start])
+        return self._beams.read()[self._place]

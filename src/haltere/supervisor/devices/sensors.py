@@ -6,7 +6,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from haltere.supervisor.devices.base import FLAWS, Lookup, Sensor
+from haltere.supervisor.devices.base import FLAWS, Sensor
+from haltere.supervisor.devices.lookup import lookup_table, respond
 
 
 class _Computed(Sensor):
@@ -26,18 +27,18 @@ class _Tabled(_Computed):
         return list(self._read())
 
     def getLookupTable(self) -> list[float]:
-        return list(self._lookup.flat)
+        return self._table.ravel().tolist()
 
     def _build(self) -> None:
         super()._build()
-        self._lookup = Lookup(self._name, self._settings["lookupTable"])
+        self._table = lookup_table(self._name, self._settings["lookupTable"])
 
     def _measure(self) -> list[float]:
         values, simulation = super()._measure(), self._simulation
-        if not self._lookup.flat:
+        if not len(self._table):
             return values
         normals = simulation.random.keyed(self._salt, simulation.tick, len(values), normal=True)
-        return list(map(self._lookup, values, normals[0].tolist()))
+        return [respond(self._table, *pair) for pair in zip(values, normals[0], strict=True)]
 
 
 class Gyro(_Tabled):
