@@ -140,3 +140,13 @@ def test_a_batched_task_refuses_hooks_that_it_would_not_call():
 def test_a_pose_file_gives_radians(tmp_path, encoding):
     (tmp_path / "pose.yaml").write_text("joints:\r\n  joint_LFTibia: 90  # °\r\n", encoding)
     assert dict(KinematicPose.from_yaml(tmp_path / "pose.yaml")) == {"joint_LFTibia": np.pi / 2}
+
+
+def test_the_contact_sensors_name_the_bodies_behind_the_observation():
+    fly = Fly("ann", contact_sensor_placements=["RHTarsus5", "LFTibia"])
+    sim = SingleFlySimulation(fly, timestep=1e-3)
+    observation = [sim.step(STAND) for _ in range(100)][-1][0]
+    assert fly.contact_sensor_placements == ["ann/RHTarsus5", "ann/LFTibia"]
+    forces = sim.physics.named.data.cfrc_ext[fly.contact_sensor_placements][:, 3:]
+    np.testing.assert_allclose(observation["contact_forces"], forces, atol=1e-3)
+    assert forces[0, 2] > 0.1

@@ -121,7 +121,7 @@ class Fly(Agent, Remade):
         self.monitored_joints = self.actuated_joints
         if monitored_joints is not None:
             self.monitored_joints = _names("joint", monitored_joints, anatomy.JOINTS)
-        self.contact_sensor_placements = _segments(contact_sensor_placements)
+        self._observed_segments = _segments(contact_sensor_placements)
         self.spawn_pos = vector("spawn_pos", spawn_pos, 3)
         self.spawn_orientation = vector("spawn_orientation", spawn_orientation, 3)
         require_known("control", [control], ["position", "velocity", "torque"])
@@ -176,6 +176,11 @@ class Fly(Agent, Remade):
     def retina(self) -> Retina:
         """That of each eye. It may be replaced until a simulation is made."""
         return Retina()
+
+    @property
+    def contact_sensor_placements(self) -> list[str]:
+        """The bodies behind the rows of "contact_forces", with the fly's name: "0/LFTarsus1"."""
+        return [f"{self.name}/{segment}" for segment in self._observed_segments]
 
     @property
     def model(self) -> mujoco.MjSpec:

@@ -26,9 +26,7 @@ _FOUND_AND_NORMAL = 1 << int(mujoco.mjtConDataField.mjCONDATA_FOUND) | 1 << int(
 
 def sensed_segments(fly: "Fly") -> list[str]:
     """Reflexes need the tibiae and tarsi, whether or not they are observed."""
-    return list(
-        dict.fromkeys([*fly.contact_sensor_placements, *anatomy.default_leg_sensor_placements])
-    )
+    return list(dict.fromkeys([*fly._observed_segments, *anatomy.default_leg_sensor_placements]))
 
 
 def add_sensors(scene: Scene, fly: "Fly") -> None:
@@ -66,7 +64,7 @@ class Proprioception:
         centre = live("subtree_com"), int(model.body_rootid[self.thorax])
         self._motion = self.xipos, self.xmat, live("cvel"), self.thorax, *centre
         self._pull = live("actuator_force")
-        self._observed = self.contacts_of(fly.contact_sensor_placements)
+        self._observed = self.contacts_of(fly._observed_segments)
 
     def ids(self, kind: str, parts: Iterable[str]) -> Array:
         """Of this fly's bodies, joints or other parts."""
