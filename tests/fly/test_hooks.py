@@ -150,3 +150,15 @@ def test_the_contact_sensors_name_the_bodies_behind_the_observation():
     forces = sim.physics.named.data.cfrc_ext[fly.contact_sensor_placements][:, 3:]
     np.testing.assert_allclose(observation["contact_forces"], forces, atol=1e-3)
     assert forces[0, 2] > 0.1
+
+
+def test_a_segment_takes_a_colour_with_or_without_alpha_and_gets_its_own_back():
+    sim = SingleFlySimulation(Fly("ann"))
+    shown = sim.physics.named.model.geom_rgba["ann/LFTibia"]
+    own = shown.tolist()
+    steps = ((1, 0, 0, 0.5), [1, 0, 0, 0.5]), ((0, 1, 0), [0, 1, 0, 0.5]), (None, own)
+    for colour, expected in steps:
+        sim.fly.change_segment_color(sim.physics, "LFTibia", colour)
+        assert shown.tolist() == expected
+    with pytest.raises(ValueError, match="color"):
+        sim.fly.change_segment_color(sim.physics, "LFTibia", (1, 0))

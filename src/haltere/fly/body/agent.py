@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import mujoco
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
@@ -35,6 +36,7 @@ class Agent:
     """
 
     name: str
+    spec: mujoco.MjSpec
     actuated_joints: list[str]
     enable_adhesion: bool
     draw_adhesion: bool
@@ -104,12 +106,16 @@ class Agent:
         """Hook: what to add to `info`."""
         return {}
 
-    def change_segment_color(self, physics: "Physics", segment: str, color: ArrayLike) -> None:
-        """Give a segment this red, green, blue and alpha, each from 0 to 1."""
+    def change_segment_color(
+        self, physics: "Physics", segment: str, color: ArrayLike | None = None
+    ) -> None:
+        """Give a segment this red, green, blue and perhaps alpha, from 0 to 1, or its own again."""
         require_known("segment", [segment], anatomy.SEGMENTS)
         model = physics._model
         own = model.geom_bodyid == model.body(f"{self.name}/{segment}").id
-        model.geom_rgba[own] = vector("color", color, 4)
+        given = self.spec.geom(segment).rgba if color is None else color
+        channels = 3 if np.size(given) == 3 else 4
+        model.geom_rgba[own, :channels] = vector("color", given, channels)
 
     def update_colors(self, physics: "Physics") -> None:
         """Hook: colour the fly for one frame of a film. The eyes never see these colours."""
