@@ -3,7 +3,14 @@ import mujoco
 import numpy as np
 import pytest
 
-from haltere.fly import Ball, BlocksTerrain, FlatTerrain, GappedTerrain, MixedTerrain
+from haltere.fly import (
+    Ball,
+    BlocksTerrain,
+    FlatTerrain,
+    GappedTerrain,
+    MixedTerrain,
+    MovingFlyArena,
+)
 
 
 def heights(arena, points):
@@ -40,3 +47,11 @@ def test_a_tethered_fly_stays_put_and_rolls_its_ball_backwards():
 def test_an_arena_of_too_many_boxes_is_refused():
     with pytest.raises(ValueError, match="at most 100,000 boxes"):
         BlocksTerrain(block_size=0.001)
+
+
+def test_the_leading_fly_circles_the_origin_clockwise_and_faces_its_way():
+    arena = MovingFlyArena("blocks", x_range=(-3, 3), y_range=(-2, 2), move_speed=8, radius=8)
+    poses = arena.get_poses(np.array([0, np.pi / 2]), np.zeros(2))["leader"]
+    expected = [0, 8, 0.5, 1, 0, 0, 0], [8, 0, 0.5, 0.5**0.5, 0, 0, -(0.5**0.5)]
+    np.testing.assert_allclose(poses, expected, atol=1e-12)
+    assert (arena.terrain_type, arena.x_range, arena.y_range) == ("blocks", (-3, 3), (-2, 2))

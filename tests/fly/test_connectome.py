@@ -121,13 +121,15 @@ def test_the_task_the_fly_the_block_and_a_movie_give_the_same_activity():
     plain = gymnasium.make(
         "haltere/FlyTurn-v0",
         fly=Fly(enable_vision=True, **options),
-        arena=MovingFlyArena(),
+        arena=MovingFlyArena(init_fly_pos=(5, 0), radius=-10),
         dt=0.002,
     )
     block = VisualSystem(plain, update_ratio=2)
     steps = [task.reset(seed=0)]
     fly = RealisticVisionFly(init_phases=task.batch.controller.phases[0], **options)
-    sim = SingleFlySimulation(fly, arena=MovingFlyArena(), timestep=1e-3)
+    sim = SingleFlySimulation(
+        fly, arena=MovingFlyArena(init_fly_pos=(5, 0), radius=-10), timestep=1e-3
+    )
     steps += [task.step([1, 1]) for _ in range(10)]
     expected = [step[0][KEY] for step in steps]
     assert all(np.shares_memory(step[-1]["nn_activities"].T4a, step[0][KEY]) for step in steps)
@@ -159,6 +161,8 @@ def test_the_optomotor_turn_reverses_with_the_drum_and_needs_t4_and_t5():
     assert blind[0] == blind[1] and abs(blind[0]) < 50  # the gait's own bias on the ball
 
 
-@pytest.mark.parametrize(("radius", "silenced"), [(10, ()), (-10, ()), (10, wiring.INPUTS)])
+@pytest.mark.parametrize(("radius", "silenced"), [(10, ()), (-10, ()), (-10, wiring.INPUTS)])
 def test_a_fly_follows_another_only_by_its_cells(radius, silenced):
-    assert (MOTION["gaps"](radius, silenced, flies=1) < 10) == (not silenced)
+    run = MOTION["steered"](MovingFlyArena(init_fly_pos=(5, 0), radius=radius), silenced, 1, 3)
+    gap = max(np.linalg.norm(env.world.body_pos("leader")[0] - env.thorax.pos) for env in run)
+    assert (gap < 10) == (not silenced)

@@ -143,15 +143,16 @@ class StripedDrum(Ball):
 
 
 class MovingFlyArena(BaseArena):
-    """A rigid fly, which is not solid, glides along x and round a circle to its left.
+    """A rigid fly, which is not solid, glides round a circle, setting off along x.
 
     Args:
         terrain_type: "flat" or "blocks".
         x_range, y_range, block_size, height_range, rand_seed: See `BlocksTerrain`.
         ground_alpha, friction: Of either terrain.
-        leading_fly_height, init_fly_pos: Where its root starts, mm.
+        leading_fly_height: Of its root, mm.
+        init_fly_pos: Where it starts. By default at (0, radius), so that it circles the origin.
         move_speed: In mm/s.
-        radius: Of the circle, mm. If negative, it turns right.
+        radius: Of the circle, mm. It turns right, or if this is negative, left.
     """
 
     def __init__(
@@ -165,7 +166,7 @@ class MovingFlyArena(BaseArena):
         ground_alpha: float = 1.0,
         friction: Sequence[float] = FRICTION,
         leading_fly_height: float = 0.5,
-        init_fly_pos: Sequence[float] = (5.0, 0.0),
+        init_fly_pos: Sequence[float] | None = None,
         move_speed: float = 10.0,
         radius: float = 10.0,
     ) -> None:
@@ -177,10 +178,11 @@ class MovingFlyArena(BaseArena):
             FlatTerrain((300, 300), friction, ground_alpha) if flat else BlocksTerrain(*blocks)
         )
         self.spec = self._terrain.spec
-        height = number("leading_fly_height", leading_fly_height)
-        self.init_fly_pos = np.append(vector("init_fly_pos", init_fly_pos, 2), height)
+        self.terrain_type, self.x_range, self.y_range = terrain_type, x_range, y_range
         self.move_speed, self.radius = number("move_speed", move_speed), number("radius", radius)
         positive("the size of radius", abs(radius))
+        start = vector("init_fly_pos", (0, radius) if init_fly_pos is None else init_fly_pos, 2)
+        self.init_fly_pos = np.append(start, number("leading_fly_height", leading_fly_height))
         _add_statue(self.spec.worldbody.add_body(name="leader", mocap=True, pos=self.init_fly_pos))
 
     @property
@@ -201,8 +203,8 @@ def _circling(seconds: Array, speed: float, radius: float, start: Array) -> Arra
     for i in range(len(seconds)):
         angle = seconds[i] * speed / radius
         poses[i, 0] = start[0] + radius * math.sin(angle)
-        poses[i, 1], poses[i, 2] = start[1] + radius * (1 - math.cos(angle)), start[2]
-        poses[i, 3], poses[i, 6] = math.cos(angle / 2), math.sin(angle / 2)
+        poses[i, 1], poses[i, 2] = start[1] - radius * (1 - math.cos(angle)), start[2]
+        poses[i, 3], poses[i, 6] = math.cos(angle / 2), -math.sin(angle / 2)
     return poses
 
 

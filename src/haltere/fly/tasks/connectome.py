@@ -46,7 +46,7 @@ class FlyConnectome(FlyTurn):
         return optomotor_drive(observations[KEY]) if in_drum else following_drive(observations[KEY])
 
     def _default_arena(self) -> MovingFlyArena:
-        return MovingFlyArena()
+        return MovingFlyArena(init_fly_pos=(5, 0), radius=-10)
 
     def _rig(self) -> Rig:
         return super()._rig().add(KEY, Neurons(self.vision_network))
