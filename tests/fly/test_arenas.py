@@ -55,3 +55,13 @@ def test_the_leading_fly_circles_the_origin_clockwise_and_faces_its_way():
     expected = [0, 8, 0.5, 1, 0, 0, 0], [8, 0, 0.5, 0.5**0.5, 0, 0, -(0.5**0.5)]
     np.testing.assert_allclose(poses, expected, atol=1e-12)
     assert (arena.terrain_type, arena.x_range, arena.y_range) == ("blocks", (-3, 3), (-2, 2))
+
+
+def test_a_seed_gives_the_blocks_flygyms_heights():
+    first, second = np.random.RandomState(3).uniform(0.1, 0.5, 2)
+    # A third row would have its centres outside the range, so there is none.
+    blocks = BlocksTerrain((0, 2), (0, 2.4), block_size=1, height_range=(0.1, 0.5), rand_seed=3)
+    tops = heights(blocks, [(0.5, 0.5), (0.5, 1.5), (1.5, 1.5)])
+    np.testing.assert_allclose(tops, [0.1 + first, 0.1, 0.1 + second])
+    mixed = MixedTerrain(height_range=(0.1, 0.5), rand_seed=3)
+    np.testing.assert_allclose(heights(mixed, [(-3.4, -19.4), (-2, -19.4)]), [first - 0.3, -0.3])

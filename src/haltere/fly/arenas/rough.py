@@ -38,10 +38,10 @@ class _Boxes(BaseArena):
         )  # fmt: skip
 
     def _chequer(
-        self, x: Span, y: Span, size: float, low: float, steps: Span, rng: np.random.Generator
+        self, x: Span, y: Span, size: float, low: float, steps: Span, rng: np.random.RandomState
     ) -> None:
         """Blocks whose tops are at `low`, or on every other square a drawn step higher."""
-        columns, rows = _count(x, size), _count(y, size)
+        columns, rows = (_count((start + size / 2, end), size) for start, end in (x, y))
         _require_room(columns * rows)
         for i, j in np.ndindex(columns, rows):
             top = low + (rng.uniform(*steps) if i % 2 == j % 2 else 0)
@@ -115,7 +115,7 @@ class MixedTerrain(_Boxes):
             positive("gapped_block_width", gapped_block_width),
         )
         floor, rng = -positive("gap_depth", gap_depth) / 2, _generator(rand_seed)
-        self._lift = -steps[1]
+        self._lift = -sum(steps) / 2
         x, y = -4.0, (-20.0, 20.0)
         for _ in range(3):
             self._chequer((x, x + 3 * size), y, size, self._lift, steps, rng)
@@ -135,5 +135,6 @@ def _require_room(count: int) -> None:
         raise ValueError(f"an arena holds at most {MAX_BOXES:,} boxes, not {count:,}")
 
 
-def _generator(seed: int) -> np.random.Generator:
-    return np.random.default_rng(integer("rand_seed", seed, 0, 2**63))
+def _generator(seed: int) -> np.random.RandomState:
+    """This generator gives a seed the terrain that it has in FlyGym."""
+    return np.random.RandomState(integer("rand_seed", seed, 0, 2**32 - 1))
