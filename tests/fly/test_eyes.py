@@ -18,6 +18,7 @@ from haltere.fly import (
     Tethered,
     VisualTaxis,
     save_video_with_vision_insets,
+    visualize_visual_input,
 )
 
 STAND = {"joints": PreprogrammedSteps().default_pose}
@@ -193,3 +194,33 @@ def test_the_video_has_the_eyes_view_beneath_it(tmp_path):
 def test_a_task_that_needs_eyes_says_so():
     with pytest.raises(ValueError, match="enable_vision=True"):
         gymnasium.make("haltere/FlyVisualTaxis-v0", fly=Fly())
+
+
+def test_the_update_mask_is_what_info_said_since_the_reset():
+    fly = Fly(enable_vision=True, vision_refresh_rate=300)
+    with pytest.raises(ValueError, match="in a Simulation"):
+        fly.vision_update_mask  # noqa: B018
+    sim = SingleFlySimulation(fly, timestep=1e-3)
+    for steps in 7, 11:
+        sim.reset()
+        said = [sim.step(STAND)[4]["vision_updated"] for _ in range(steps)]
+        assert fly.vision_update_mask.tolist() == said
+    assert np.flatnonzero(said).tolist() == [3, 6, 9]
+
+
+def test_the_eyes_film_has_each_new_frame_raw_above_and_read_below(tmp_path):
+    fly, path = Fly(enable_vision=True, render_raw_vision=True), tmp_path / "new" / "eyes.mp4"
+    sim = SingleFlySimulation(fly, arena=with_ball(rgba=(1, 0, 0, 1)), timestep=1e-3)
+    steps = [sim.step(STAND) for _ in range(5)]
+    seen, raw = [step[0]["vision"] for step in steps], [step[4]["raw_vision"] for step in steps]
+    visualize_visual_input(fly.retina, path, seen, raw, fly.vision_update_mask)
+    with av.open(str(path)) as video:
+        assert video.streams.video[0].average_rate == 50
+        _, last = (frame.to_ndarray(format="rgb24").astype(int) for frame in video.decode(video=0))
+    assert abs(last[:512] - np.hstack(raw[3])).mean() < 3
+    rows, columns = RETINA.centres.astype(int).T
+    assert abs(last[512 + rows, columns, 0] - 255 * seen[3][0].max(axis=1)).max() < 12
+    with pytest.raises(ValueError, match="there are 5, 4 and 5"):
+        visualize_visual_input(fly.retina, path, seen, raw[1:], fly.vision_update_mask)
+    with pytest.raises(ValueError, match="no frame"):
+        visualize_visual_input(fly.retina, path, seen, raw, [False] * 5)

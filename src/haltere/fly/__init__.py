@@ -32,7 +32,11 @@ from haltere.fly.control.wandering import (
     WalkingState,
 )
 from haltere.fly.film.cameras import Camera, GravityAlignedCamera, YawOnlyCamera, ZStabilizedCamera
-from haltere.fly.film.insets import add_insets, save_video_with_vision_insets
+from haltere.fly.film.insets import (
+    add_insets,
+    save_video_with_vision_insets,
+    visualize_visual_input,
+)
 from haltere.fly.navigation import PathIntegrationController, PlumeNavigationTask, VisualTaxis
 from haltere.fly.physics import PhysicsError
 from haltere.fly.senses.retina import Retina
@@ -107,4 +111,5 @@ __all__ = [
     "optomotor_drive",
     "save_video_with_vision_insets",
     "visual_taxis_drive",
+    "visualize_visual_input",
 ]

@@ -17,6 +17,7 @@ from haltere.fly.body import anatomy
 
 if TYPE_CHECKING:
     from haltere.fly.physics import Physics
+    from haltere.fly.senses.eyes import Eyes
     from haltere.fly.simulation import Simulation
 
 Observation = dict[str, Any]
@@ -41,6 +42,14 @@ class Agent:
     enable_adhesion: bool
     draw_adhesion: bool
     _action_space: spaces.Space[Any] | None = None
+    _eyes: "Eyes | None" = None
+
+    @property
+    def vision_update_mask(self) -> Array:
+        """`info["vision_updated"]` of each physics step since its simulation was reset."""
+        if self._eyes is None:
+            raise ValueError("vision_update_mask needs a fly with enable_vision, in a Simulation")
+        return self._eyes.update_mask()
 
     @property
     def action_space(self) -> spaces.Space[Any]:
@@ -59,6 +68,7 @@ class Agent:
     def post_init(self, sim: "Simulation") -> None:
         """Hook: the simulation has its physics."""
         rig, boxes = sim._rigs[self.name], []
+        self._eyes = rig.eyes
         for key, read in rig.readings.items():
             boxes.append((key, spaces.Box(*rig.bounds(key) or (-np.inf, np.inf), read().shape[1:])))
         self.observation_space = spaces.Dict(boxes)

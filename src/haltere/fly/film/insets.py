@@ -1,13 +1,16 @@
-"""What the eyes see, beneath a film."""
+"""What the eyes see, beneath a film or as one."""
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
-from haltere._checks import Array, integer
+from haltere._checks import Array, integer, positive
+from haltere._video import writing_video
 from haltere.fly.film.cameras import Camera
 from haltere.fly.senses.retina import Retina
 
@@ -23,8 +26,7 @@ def add_insets(
     """A taller frame, with the left and the right eye's `(2, ommatidia, 2)` reading beneath it."""
     height, width, _ = viz_frame.shape
     tall = integer("panel_height", panel_height, 2, 4096) // 2 * 2
-    eyes = [retina.hex_pxls_to_human_readable(np.max(eye, axis=-1), True) for eye in visual_input]
-    panel = Image.fromarray(np.hstack(eyes))
+    panel = Image.fromarray(_side_by_side(retina, visual_input))
     panel.thumbnail((width, tall))
     frame = Image.new("RGB", (width, height + _GAP + tall), "white")
     frame.paste(Image.fromarray(viz_frame))
@@ -48,3 +50,46 @@ def save_video_with_vision_insets(
         )
     retina = next((fly for fly in sim.flies if fly.enable_vision), sim.flies[0]).retina
     cam._save(path, stabilization_time, lambda i, frame: add_insets(retina, frame, views[i]))
+
+
+def visualize_visual_input(
+    retina: Retina,
+    output_path: str | os.PathLike[str],
+    vision_data_li: Sequence[Array],
+    raw_vision_data_li: Sequence[Array],
+    vision_update_mask: ArrayLike,
+    vision_refresh_rate: float = 500,
+    playback_speed: float = 0.1,
+) -> None:
+    """Write an MP4 file of both eyes' fisheye pictures, above their readings.
+
+    Args:
+        retina: The fly's.
+        output_path: The file.
+        vision_data_li, raw_vision_data_li: Each step's `observation["vision"]` and
+            `info["raw_vision"]`.
+        vision_update_mask: The steps to show, such as `fly.vision_update_mask`.
+        vision_refresh_rate: Those steps in a simulated second.
+        playback_speed: Simulated seconds in a second of film.
+    """
+    counts = len(vision_data_li), len(raw_vision_data_li), np.size(vision_update_mask)
+    if len(set(counts)) > 1:
+        raise ValueError(
+            "each step needs a reading, a raw picture and an entry in the mask, "
+            f"but there are {counts[0]}, {counts[1]} and {counts[2]}"
+        )
+    if not len(shown := np.flatnonzero(vision_update_mask)):
+        raise ValueError("the eyes took no frame in these steps")
+    rate = positive("vision_refresh_rate", vision_refresh_rate)
+    fps, path = rate * positive("playback_speed", playback_speed), Path(output_path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with writing_video(path, 2 * retina.ncols, 2 * retina.nrows, fps) as add:
+        for i in shown:
+            raw = np.hstack([retina._picture(eye) for eye in raw_vision_data_li[i]])
+            grey = np.dstack([_side_by_side(retina, vision_data_li[i])] * 3)
+            add(np.vstack([raw.astype(np.uint8), grey]))
+
+
+def _side_by_side(retina: Retina, vision: Array) -> Array:
+    eyes = [retina.hex_pxls_to_human_readable(np.max(eye, axis=-1), True) for eye in vision]
+    return np.hstack(eyes)

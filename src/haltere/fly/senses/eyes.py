@@ -88,6 +88,10 @@ class Eyes(Sense):
         info = {"vision_updated": self._episodes.steps - self._taken_at < self._episodes.stride}
         return info if self._raw is None else info | {"raw_vision": self._raw.copy()}
 
+    def update_mask(self) -> Array:
+        """For each physics step since its reset, whether a `Simulation` took a frame in it."""
+        return np.diff(_period(np.arange(self._episodes.steps[0] + 1), self._per_step)) > 0
+
     def _refresh(self, rows: Array) -> None:
         both, frames = np.empty(2 * len(rows), np.intp), np.empty((2 * len(rows), 4, 3))
 
@@ -109,10 +113,15 @@ class Eyes(Sense):
 
 
 @kernel
+def _period(steps: Array, per_step: float) -> Array:
+    return np.floor(steps * per_step + 1e-6)
+
+
+@kernel
 def _find_due(steps: Array, per_step: float, taken_at: Array, due: Array) -> int:
     count = 0
     for i in range(len(steps)):
-        if int(steps[i] * per_step + 1e-6) > int(taken_at[i] * per_step + 1e-6):
+        if _period(steps[i], per_step) > _period(taken_at[i], per_step):
             due[count], taken_at[i] = i, steps[i]
             count += 1
     return count
