@@ -162,3 +162,18 @@ def test_a_segment_takes_a_colour_with_or_without_alpha_and_gets_its_own_back():
         assert shown.tolist() == expected
     with pytest.raises(ValueError, match="color"):
         sim.fly.change_segment_color(sim.physics, "LFTibia", (1, 0))
+
+
+def test_flygyms_hooks_that_are_never_called_here_are_refused():
+    fly = Fly()
+    drawing = type("Drawing", (Camera,), {"render": lambda *_: None})
+    with pytest.raises(ValueError, match=r"Drawing.render\(\) would never be called"):
+        SingleFlySimulation(fly, drawing(fly.spec.worldbody, "camera_top"))
+    pinning = type("Pinning", (FlatTerrain,), {"spawn_entity": lambda *_: None})
+    with pytest.raises(ValueError, match=r"Pinning.spawn_entity\(\) would never be called"):
+        SingleFlySimulation(fly, arena=pinning())
+
+
+def test_a_camera_on_an_arena_that_was_left_out_is_named():
+    with pytest.raises(ValueError, match="camera 'camera_top' is attached to a fly or an arena"):
+        SingleFlySimulation(Fly(), Camera(FlatTerrain().spec.worldbody, "camera_top"))

@@ -129,7 +129,18 @@ class Camera:
                 add(edit(i, self._frames[i]))
 
     def _mount(self, spec: mujoco.MjSpec, elements: Elements) -> None:
-        _, body = elements.find(self.attachment_point)
+        if hasattr(self, "render"):
+            raise ValueError(
+                f"{type(self).__name__}.render() would never be called: draw on the frames that "
+                "sim.render() returns, which are the ones that the camera keeps"
+            )
+        try:
+            _, body = elements.find(self.attachment_point)
+        except ValueError:
+            raise ValueError(
+                f"camera {self.camera_name!r} is attached to a fly or an arena that was not given "
+                "to this simulation"
+            ) from None
         owner = body.rpartition("/")
         self.camera_id = name = owner[0] + owner[1] + self.camera_name
         if spec.camera(name) is not None:
