@@ -1,6 +1,7 @@
 """`haltere spec`."""
 
 import json
+import re
 import sys
 from contextlib import closing, redirect_stdout
 from typing import Annotated, Any
@@ -8,27 +9,43 @@ from typing import Annotated, Any
 import typer
 
 from haltere.cli.tables import Table, markdown, print_tables
-from haltere.cli.tasks import EnvArgument, find_task
+from haltere.env import registry
 from haltere.env.description import Row, describe
+from haltere.env.finding import find_task
 
 
 def spec(
-    env: EnvArgument,
+    env: Annotated[
+        str | None,
+        typer.Argument(metavar="[ENV]", help="An id, or file.py:Class. [default: every id]"),
+    ] = None,
     as_markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show an environment's action, observations, info, rewards and terminations."""
     if as_markdown and as_json:
         raise ValueError("choose --markdown or --json, not both")
-    # What the task prints must not end up in the JSON.
-    with redirect_stdout(sys.stderr), closing(find_task(env)(num_envs=1)) as live:
-        described = {"name": env} | describe(live)
+    specs = [_described(name) for name in (registry.registered() if env is None else [env])]
     if as_json:
-        print(json.dumps(described, indent=2, default=float))
+        print(json.dumps(specs if env is None else specs[0], indent=2, default=float))
     elif as_markdown:
-        print(markdown(_tables(described)))
+        print(_page_of_all(specs) if env is None else markdown(_tables(specs[0])))
     else:
-        print_tables(_tables(described))
+        print_tables(table for described in specs for table in _tables(described))
+
+
+def _described(name: str) -> dict[str, Any]:
+    # What the task prints must not end up in the JSON.
+    with redirect_stdout(sys.stderr), closing(find_task(name)(num_envs=1)) as live:
+        return {"name": name} | describe(live)
+
+
+def _page_of_all(specs: list[dict[str, Any]]) -> str:
+    names = [described["name"] for described in specs]
+    links = ", ".join(f"[{name}](#{name.lower().replace('/', '')})" for name in names)
+    sections = [re.sub("(?m)^#", "##", markdown(_tables(described))) for described in specs]
+    source = "`haltere spec --markdown` writes this page from live environments."
+    return "\n\n".join(["# Task specifications", source, links, *sections])
 
 
 def _tables(spec: dict[str, Any]) -> list[Table]:
@@ -85,11 +102,12 @@ def _blocks(spec: dict[str, Any]) -> list[Table]:
     blocks = [
         [b["name"], f"{b['period']:g} s" if b["period"] else "", b["doc"]] for b in spec["blocks"]
     ]
+    tables = [Table("Blocks, innermost first", ["Block", "Period", "Meaning"], blocks)]
     leaves = [[" / ".join(k["key"]), _shape(k["shape"]), k["dtype"]] for k in spec["output"]]
-    return [
-        Table("Blocks, innermost first", ["Block", "Period", "Meaning"], blocks),
-        Table("Observation after the blocks", ["Key", "Shape", "Type"], leaves),
-    ]
+    policy = spec["observations"].get("policy", {"terms": []})
+    if leaves != [[t["name"], _shape(t["shape"]), t["dtype"]] for t in policy["terms"]]:
+        tables.append(Table("Observation after the blocks", ["Key", "Shape", "Type"], leaves))
+    return tables
 
 
 def _stages(term: Row) -> str:
