@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import RAIL, ROBOT, idle, started
+from support import RAIL, ROBOT, idle, plain_mujoco, started
 
 from haltere import (
     ActuatorActionManager,
@@ -139,3 +139,47 @@ def test_a_filtered_servo_starts_settled_on_the_default_pose():
 def test_a_joint_whose_range_leaves_out_zero_starts_inside_it():
     env = started(TorqueActionManager, ROBOT.replace('range="-1 0.5"', 'range="-1 -0.5"'))
     assert env.world.joint_pos()[0].tolist() == [0, -0.5, 0]
+
+
+GRIPPER = """
+<mujoco>
+  <option gravity="0 0 0"/>
+  <worldbody>
+    <body><joint name="left" type="slide" ref="0.1"/><geom size="0.1"/></body>
+    <body pos="1 0 0"><joint name="right" type="slide" ref="0.3"/><geom size="0.1"/></body>
+    <body pos="2 0 0"><joint name="wrist"/><geom size="0.1"/></body>
+  </worldbody>
+  {}
+</mujoco>
+"""
+MIMIC = '<equality><joint joint1="right" joint2="left" polycoef="0.01 -2 0.5"/></equality>'
+TENDON = """
+<tendon><fixed name="grip"><joint joint="left" coef="1"/><joint joint="right" coef="1"/></fixed>
+</tendon><actuator><position name="squeeze" tendon="grip" kp="100"/></actuator>
+"""
+
+
+def test_a_mimic_joint_starts_where_its_equality_holds():
+    env = started(
+        lambda env: PositionActionManager(env, "left", kp=9, default_pos=0.5), GRIPPER.format(MIMIC)
+    )
+    assert env.world.joint_pos("left")[0] == 0.5
+    np.testing.assert_allclose(plain_mujoco(env.world, 0)[1].efc_pos, [0], atol=1e-12)
+
+
+def test_a_mimic_joint_that_is_driven_keeps_its_own_pose():
+    def declare(env):
+        PositionActionManager(env, "right", kp=9, default_pos=0.2)
+        PositionActionManager(env, "left", kp=9, default_pos=0.5)
+
+    assert started(declare, GRIPPER.format(MIMIC)).world.qpos[0].tolist() == [0.5, 0.2, 0]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_tendons_servo_that_would_fight_a_motor_gives_a_warning():
+    xml = GRIPPER.format(TENDON)
+    with pytest.warns(UserWarning, match="servo 'squeeze' holds 'left' through a tendon"):
+        started(TorqueActionManager, xml)
+    started(lambda env: TorqueActionManager(env, "wrist"), xml)
+    started(lambda env: [TorqueActionManager(env), ActuatorActionManager(env, "squeeze")], xml)
+    started(TorqueActionManager, xml.replace("position", "motor").replace('kp="100"', ""))

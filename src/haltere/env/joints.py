@@ -1,5 +1,6 @@
 """Position, velocity and torque control of joints, whatever actuators the model came with."""
 
+import warnings
 from types import ModuleType
 from typing import TypedDict, Unpack
 
@@ -143,10 +144,44 @@ class JointActionManager(ActionManager):
                     f"default_pos of {name!r} is {pos:g}, outside its range, {low:g} to {high:g}"
                 )
         world.start_qpos[self.qpos_ids] = self.default_pos
+        self._start_mimics()
+        self._warn_of_tendon_servos()
         self.offset = self._offset()
         super().build()
         filtered = world.model.actuator_actadr[self.actuator_ids]  # starts settled, not from 0
         world.start_act[filtered[filtered >= 0]] = world.start_ctrl[self._columns[filtered >= 0]]
+
+    def _start_mimics(self) -> None:
+        """Pose the joints that an equality ties to these, or episodes would begin with a jolt."""
+        model, start = self.env.world.model, self.env.world.start_qpos
+        driven = [at for m in self.env._managers_of(JointActionManager) for at in m.qpos_ids]
+        ties = (model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)) & (model.eq_obj2id >= 0)
+        for tie in np.flatnonzero(ties & model.eq_active0):
+            mimic, leader = model.jnt_qposadr[[model.eq_obj1id[tie], model.eq_obj2id[tie]]]
+            if leader in self.qpos_ids and mimic not in driven:
+                moved = start[leader] - model.qpos0[leader]
+                start[mimic] = model.qpos0[mimic] + np.polyval(model.eq_data[tie, 4::-1], moved)
+
+    def _warn_of_tendon_servos(self) -> None:
+        """A gripper often has one. Left without a command, it holds its joints against ours."""
+        model = self.env.world.model
+        on_tendon = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_TENDON)
+        affine = model.actuator_biastype == int(mujoco.mjtBias.mjBIAS_AFFINE)
+        servos = np.flatnonzero(on_tendon & affine & (model.actuator_biasprm[:, 1] < 0))
+        driven = [i for m in self.env._managers_of(ActionManager) for i in m.actuator_ids]
+        for servo in np.setdiff1d(servos, driven):
+            tendon = model.actuator_trnid[servo, 0]
+            path = model.tendon_adr[tendon] + np.arange(model.tendon_num[tendon])
+            pulled = model.wrap_objid[
+                path[model.wrap_type[path] == int(mujoco.mjtWrap.mjWRAP_JOINT)]
+            ]
+            if held := np.flatnonzero(np.isin(model.dof_jntid[self.dof_ids], pulled)).tolist():
+                warnings.warn(
+                    f"the model's servo {names_in(model, 'actuator')[servo]!r} holds "
+                    f"{self.names[held[0]]!r} through a tendon, against its new motor: leave out "
+                    "that joint, and drive the servo with an ActuatorActionManager",
+                    stacklevel=2,
+                )
 
     def _arguments(self) -> list[str]:
         return list(JointOptions.__annotations__)
