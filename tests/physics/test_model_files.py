@@ -99,10 +99,11 @@ def test_a_huge_file_is_refused_with_the_limit(folder, name):
         World(folder / "top.xml")
 
 
-def test_a_huge_texture_of_a_spec_is_refused_with_the_limit(tmp_path):
+@pytest.mark.parametrize("attribute", ["file", "fileup"])
+def test_a_huge_texture_of_a_spec_is_refused_with_the_limit(tmp_path, attribute):
     with (tmp_path / "sky.png").open("wb") as file:
         file.truncate(MAX_FILE + 1)
-    spec = mujoco.MjSpec()
-    spec.add_texture(name="sky", file=str(tmp_path / "sky.png"))
+    texture = f'<texture name="sky" {attribute}="{tmp_path / "sky.png"}"/>'
+    spec = mujoco.MjSpec.from_string(f"<mujoco><asset>{texture}</asset></mujoco>")
     with pytest.raises(ValueError, match="128 MiB"):
         World(spec)

@@ -55,7 +55,8 @@ def prepare(spec: mujoco.MjSpec) -> mujoco.MjSpec:
     for asset in (*spec.meshes, *spec.hfields):
         _check_size(folder / spec.meshdir / asset.file)
     for texture in spec.textures:
-        _check_size(folder / spec.texturedir / texture.file)
+        for name in (texture.file, *texture.cubefiles):
+            _check_size(folder / spec.texturedir / name)
     return spec
 
 
