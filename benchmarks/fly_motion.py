@@ -8,7 +8,7 @@ the larger of the two polarities' sums. Directions are in the eye's image: 0 is 
 import gymnasium
 import numpy as np
 
-from haltere.fly import MovingFlyArena, StripedDrum, VisionNetwork
+from haltere.fly import StripedDrum, VisionNetwork
 from haltere.fly.connectome.wiring import INPUTS, PLACES
 
 CELLS = [f"T{n}{subtype}" for n in (4, 5) for subtype in "abcd"]
@@ -51,11 +51,11 @@ def turning(speed, silenced=(), flies=1):
     return -np.degrees(np.mean(spins[25:]))
 
 
-def gaps(radius, silenced=(), flies=16):
-    """The furthest that each fly gets from the leader in 3 s, mm."""
+def gaps(silenced=(), flies=16):
+    """The furthest that each fly gets from the leader in 3 s, in the task's own arena, mm."""
     return np.max([
         np.linalg.norm(env.world.body_pos("leader")[:, 0] - env.thorax.pos, axis=1)
-        for env in steered(MovingFlyArena(radius=radius), silenced, flies, 3)
+        for env in steered(None, silenced, flies, 3)
     ], axis=0)  # fmt: skip
 
 
@@ -73,5 +73,5 @@ if __name__ == "__main__":
         left, right = (turning(speed, silenced, 16) for speed in (90, -90))
         print(f"Drum at ±90°/s, {len(silenced)} types silenced: {left:.0f} and {right:.0f}°/s")
     for silenced in (), INPUTS:
-        near = (gaps(10, silenced) < 10).sum()
+        near = (gaps(silenced) < 10).sum()
         print(f"Within 10 mm of the leader, {len(silenced)} types silenced: {near} of 16")

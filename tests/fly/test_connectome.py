@@ -166,3 +166,7 @@ def test_a_fly_follows_another_only_by_its_cells(radius, silenced):
     run = MOTION["steered"](MovingFlyArena(init_fly_pos=(5, 0), radius=radius), silenced, 1, 3)
     gap = max(np.linalg.norm(env.world.body_pos("leader")[0] - env.thorax.pos) for env in run)
     assert (gap < 10) == (not silenced)
+
+
+def test_the_benchmarks_follower_starts_behind_its_leader():
+    assert MOTION["gaps"](flies=1) < 10
