@@ -65,3 +65,14 @@ def test_a_seed_gives_the_blocks_flygyms_heights():
     np.testing.assert_allclose(tops, [0.1 + first, 0.1, 0.1 + second])
     mixed = MixedTerrain(height_range=(0.1, 0.5), rand_seed=3)
     np.testing.assert_allclose(heights(mixed, [(-3.4, -19.4), (-2, -19.4)]), [first - 0.3, -0.3])
+
+
+@pytest.mark.parametrize(
+    ("arena", "ground"),
+    [(FlatTerrain, 0), (GappedTerrain, 1), (BlocksTerrain, 0.1), (MixedTerrain, 0)],
+)
+def test_a_scale_bar_is_a_millimetre_long_and_placed_from_the_ground(arena, ground):
+    places = [(x, 2) for x in (0.49, 0.51, 1.49, 1.51)]
+    tops = np.array(heights(arena(scale_bar_pos=(1, 2, 3)), places))
+    np.testing.assert_allclose(tops[1:3], ground + 3.05)
+    assert tops[[0, 3]].max() < 2

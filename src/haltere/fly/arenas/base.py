@@ -81,6 +81,14 @@ class BaseArena(Remade):
         """Hook: where a fly with this `spawn_pos` and `spawn_orientation` starts."""
         return rel_pos, rel_angle
 
+    def _add_scale_bar(self, pos: Sequence[float] | None, ground: float = 0.0) -> None:
+        if pos is not None:
+            self.spec.worldbody.add_geom(
+                name="scale_bar", type=mujoco.mjtGeom.mjGEOM_BOX, size=(0.5, 0.05, 0.05),
+                pos=vector("scale_bar_pos", pos, 3) + (0, 0, ground), rgba=(0, 0, 0, 1),
+                contype=0, conaffinity=0,
+            )  # fmt: skip
+
     def _olfaction(self, places: Array, seconds: Array, draws: Array) -> Array:
         """`get_olfaction` for a batch of simulations, in float32."""
         return np.zeros((len(places), self.odor_dimensions, places.shape[1]), np.float32)
@@ -127,9 +135,4 @@ class FlatTerrain(BaseArena):
         self.spec.worldbody.add_geom(
             name="ground", type=mujoco.mjtGeom.mjGEOM_PLANE, size=extent, material="grid"
         )
-        if scale_bar_pos is not None:
-            self.spec.worldbody.add_geom(
-                name="scale_bar", type=mujoco.mjtGeom.mjGEOM_BOX, size=(0.5, 0.05, 0.05),
-                pos=vector("scale_bar_pos", scale_bar_pos, 3), rgba=(0, 0, 0, 1), contype=0,
-                conaffinity=0,
-            )  # fmt: skip
+        self._add_scale_bar(scale_bar_pos)

@@ -62,6 +62,7 @@ class GappedTerrain(_Boxes):
         block_width: float = 1.0,
         gap_depth: float = 2.0,
         ground_alpha: float = 1.0,
+        scale_bar_pos: Sequence[float] | None = None,
     ) -> None:
         super().__init__(friction, ground_alpha)
         x, y = pair("x_range", x_range), pair("y_range", y_range)
@@ -71,6 +72,7 @@ class GappedTerrain(_Boxes):
         for start in x[0] + pitch * np.arange(_count(x, pitch)):
             self._box((start, start + block_width), y, (-self._lift, self._lift))
         self._floor(-self._lift)
+        self._add_scale_bar(scale_bar_pos, self._lift)
 
 
 class BlocksTerrain(_Boxes):
@@ -87,11 +89,13 @@ class BlocksTerrain(_Boxes):
         height_range: Span = (0.35, 0.35),
         ground_alpha: float = 1.0,
         rand_seed: int = 0,
+        scale_bar_pos: Sequence[float] | None = None,
     ) -> None:
         super().__init__(friction, ground_alpha)
         x, y = pair("x_range", x_range), pair("y_range", y_range)
         size, steps = positive("block_size", block_size), pair("height_range", height_range)
         self._chequer(x, y, size, self._lift, steps, _generator(rand_seed))
+        self._add_scale_bar(scale_bar_pos, self._lift)
 
 
 class MixedTerrain(_Boxes):
@@ -107,6 +111,7 @@ class MixedTerrain(_Boxes):
         height_range: Span = (0.35, 0.35),
         ground_alpha: float = 1.0,
         rand_seed: int = 0,
+        scale_bar_pos: Sequence[float] | None = None,
     ) -> None:
         super().__init__(friction, ground_alpha)
         size, steps = positive("block_size", block_size), pair("height_range", height_range)
@@ -124,6 +129,7 @@ class MixedTerrain(_Boxes):
                 self._box((x, x + width), y, (floor, 0))
                 x += width + after
         self._floor(floor)
+        self._add_scale_bar(scale_bar_pos)
 
 
 def _count(span: Span, pitch: float) -> int:
