@@ -10,7 +10,7 @@ from haltere._checks import Array, number, positive
 from haltere._timing import exact_steps
 from haltere.env.info import Info
 from haltere.fly.arenas.base import BaseArena
-from haltere.fly.arenas.plume import OdorPlumeArena
+from haltere.fly.arenas.plume import OdorPlumeArena, require_plume
 from haltere.fly.body.fly import Fly
 from haltere.fly.film.cameras import Camera
 from haltere.fly.film.overlay import Overlay
@@ -124,9 +124,3 @@ class PlumeNavigationTask(HybridTurningController):
             points = overlay.ground()
             smell = self.arena.get_olfaction(points.reshape(-1, 3)).reshape(points.shape[:2])
             overlay.tint(_SMOKE, self._alpha * np.sqrt(np.clip(smell / self._brightest, 0, 1)))
-
-
-def require_plume(arena: BaseArena) -> OdorPlumeArena:
-    if not isinstance(arena, OdorPlumeArena):
-        raise ValueError(f"the arena must be an OdorPlumeArena, got {arena!r:.80}")
-    return arena

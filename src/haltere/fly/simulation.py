@@ -142,8 +142,7 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> Step:
         """The reward is the flies' sum, and any of them can end the episode."""
-        if self._fault is not None:
-            raise PhysicsError(f"{self._fault}; call reset()")
+        self._refuse_after_fault()
         flies, physics = self.flies, self.physics
         if not isinstance(action, Mapping) or action.keys() != self._rigs.keys():
             raise ValueError(
@@ -262,6 +261,10 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
         self.arena._now, self._episodes.draws[0] = (self._episodes, 0), draw
         self._episodes.move()
         self._fault = None
+
+    def _refuse_after_fault(self) -> None:
+        if self._fault is not None:
+            raise PhysicsError(f"{self._fault}; call reset()")
 
     def _truncated(self) -> Step:
         fault = self._fault

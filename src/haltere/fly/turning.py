@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 from haltere._checks import Array, State, integer, positive, restore
 from haltere.env.info import Info
 from haltere.fly.body import anatomy
-from haltere.fly.body.agent import Observation, numbers
+from haltere.fly.body.agent import Observation
 from haltere.fly.body.fly import Fly
+from haltere.fly.checks import numbers
 from haltere.fly.control.cpg import ARRAYS, CPGNetwork
 from haltere.fly.control.hybrid import Hybrid
 from haltere.fly.control.steps import PreprogrammedSteps
-from haltere.fly.physics import Physics, PhysicsError
+from haltere.fly.physics import Physics
 from haltere.fly.rig import Rig
 from haltere.fly.simulation import Simulation, SingleFlySimulation, Step
 
@@ -139,8 +140,7 @@ class HybridTurningController(_Steered, SingleFlySimulation):
         return super().reset(seed=seed, options=options)
 
     def step(self, action: ArrayLike) -> Step:
-        if self._fault is not None:
-            raise PhysicsError(f"{self._fault}; call reset()")
+        self._refuse_after_fault()
         result = super().step(self._steering.act(self._rigs[self.fly.name], action))
         result[4].update(self._steering.info)
         return result

@@ -81,6 +81,9 @@ class BaseArena(Remade):
         """Hook: where a fly with this `spawn_pos` and `spawn_orientation` starts."""
         return rel_pos, rel_angle
 
+    def _floor_height(self) -> float:
+        return float(self.get_spawn_position(np.zeros(3), np.zeros(3))[0][2])
+
     def _add_scale_bar(self, pos: Sequence[float] | None, ground: float = 0.0) -> None:
         if pos is not None:
             self.spec.worldbody.add_geom(

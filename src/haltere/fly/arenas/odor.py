@@ -1,7 +1,6 @@
 """Odour that spreads from points."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -11,6 +10,7 @@ from haltere._checks import Array, integer, number, numeric, positive
 from haltere._jit import kernel
 from haltere.fly.arenas.base import FRICTION, BaseArena, FlatTerrain
 from haltere.fly.body.model import FILM_ONLY
+from haltere.fly.checks import table
 
 Law = Callable[[Array], ArrayLike]
 _COLOURS = (0.12, 0.47, 0.71, 1), (1, 0.5, 0.05, 1), (0.17, 0.63, 0.17, 1), (0.84, 0.15, 0.16, 1)
@@ -124,7 +124,7 @@ class ObstacleOdorArena(_Scented):
         colours = np.tile(colours, (count, 1)) if colours.ndim == 1 else colours
         self.obstacle_radius = positive("obstacle_radius", obstacle_radius)
         half = positive("obstacle_height", obstacle_height) / 2
-        floor = terrain.get_spawn_position(np.zeros(3), np.zeros(3))[0][2]
+        floor = terrain._floor_height()
         for i, rgba in enumerate(table("obstacle_colors", colours, count, 4)):
             self.spec.worldbody.add_geom(
                 name=f"obstacle_{i}", type=mujoco.mjtGeom.mjGEOM_CYLINDER, rgba=rgba,
@@ -138,15 +138,6 @@ class ObstacleOdorArena(_Scented):
 
     def get_poses(self, seconds: Array, draws: Array) -> dict[str, Array]:
         return self.terrain_arena.get_poses(seconds, draws)
-
-
-def table(what: str, value: Any, rows: int | None, columns: int | None) -> Array:
-    array = numeric(what, value).astype(np.float64, "C")
-    fits = array.ndim == 2 and rows in (None, len(array)) and columns in (None, array.shape[1])
-    if not fits or not np.isfinite(array).all():
-        shape = ", ".join("any" if size is None else str(size) for size in (rows, columns))
-        raise ValueError(f"{what} must be finite and of shape ({shape}), got {value!r:.80}")
-    return array
 
 
 @kernel

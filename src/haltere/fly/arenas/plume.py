@@ -10,7 +10,7 @@ import numpy as np
 
 from haltere._checks import Array, integer, positive
 from haltere.fly.arenas import filaments
-from haltere.fly.arenas.base import FRICTION, FlatTerrain
+from haltere.fly.arenas.base import FRICTION, BaseArena, FlatTerrain
 
 _STARTS = 1e5  # seconds of the endless plume, over which episodes begin
 MAX_CELLS = 1 << 26
@@ -72,6 +72,12 @@ class OdorPlumeArena(FlatTerrain):
             found = self._file.concentration(places, seconds, self.contains(places))
         found *= self.intensity_scale_factor
         return found[:, None]
+
+
+def require_plume(arena: BaseArena) -> OdorPlumeArena:
+    if not isinstance(arena, OdorPlumeArena):
+        raise ValueError(f"the arena must be an OdorPlumeArena, got {arena!r:.80}")
+    return arena
 
 
 class _Recording:

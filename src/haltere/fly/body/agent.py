@@ -9,11 +9,11 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from haltere._checks import Array, numeric, vector
-from haltere._jit import kernel
+from haltere._checks import Array, vector
 from haltere._names import require_known
 from haltere.env.info import Info
 from haltere.fly.body import anatomy
+from haltere.fly.checks import numbers
 
 if TYPE_CHECKING:
     from haltere.fly.physics import Physics
@@ -146,17 +146,3 @@ class Agent:
         for key, values in sim._rigs[self.name].info().items():
             info[key] = values[0] if values.ndim > 1 else values.item()
         return info
-
-
-def numbers(what: str, value: Any, size: int) -> Array:
-    """Like `vector`, but quick enough for every physics step, and not always a copy."""
-    array = (
-        value if type(value) is np.ndarray and value.dtype.kind in "biuf" else numeric(what, value)
-    )
-    array = array.astype(np.float64, copy=False)
-    return array if array.shape == (size,) and _finite(array) else vector(what, value, size)
-
-
-@kernel
-def _finite(values: Array) -> bool:
-    return bool(np.isfinite(values).all())

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from haltere._checks import Array, integer, number, pair, positive, vector
 from haltere._names import require_known
-from haltere.fly.arenas.base import BaseArena
+from haltere.fly.arenas.base import FRICTION, BaseArena
 from haltere.fly.body import anatomy
 from haltere.fly.body.agent import Agent
 from haltere.fly.body.model import add_meshes, build_spec
@@ -99,7 +99,7 @@ class Fly(Agent, Remade):
         actuator_forcerange: float | tuple[float, float] | None = 65.0,
         tarsus_stiffness: float = 7.5,
         tarsus_damping: float = 0.01,
-        friction: Sequence[float] = (1.0, 0.005, 0.0001),
+        friction: Sequence[float] = FRICTION,
         contact_solref: Sequence[float] = (2e-4, 1.0),
         contact_solimp: Sequence[float] | None = None,
         enable_adhesion: bool = False,

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from haltere._checks import Array, numeric, positive, vector
 from haltere._jit import kernel
 from haltere._names import require_known
+from haltere.fly.checks import table
 
 _GAITS = {  # each leg's phase, in cycles
     "tripod": np.array([0, 1, 0, 1, 0, 1]) / 2,
@@ -87,10 +88,7 @@ class CPGNetwork:
 
 
 def square(what: str, value: ArrayLike, count: int) -> Array:
-    matrix = numeric(what, value).astype(np.float64, "C")
-    if matrix.shape != (count, count) or not np.isfinite(matrix).all():
-        raise ValueError(f"{what} must be finite and {count} × {count}, got shape {matrix.shape}")
-    return matrix
+    return table(what, value, count, count)
 
 
 ARRAYS = {

@@ -197,8 +197,7 @@ class ZStabilizedCamera(Camera):
         self._require_target(type(self).__name__)
 
     def _aim(self, sim: "Simulation", pos: Array, axes: Array) -> None:
-        floor = sim.arena.get_spawn_position(np.zeros(3), np.zeros(3))[0][2]
-        pos[2] = floor + self._placement["pos"][2]
+        pos[2] = sim.arena._floor_height() + self._placement["pos"][2]
 
     def _orbit(self, sim: "Simulation", turn: Array, pos: Array, axes: Array) -> None:
         """Take its placement, so turned, about the floor beneath the fly."""

@@ -9,10 +9,9 @@ from haltere.env.info import Info
 from haltere.env.managed import ManagedEnvironment
 from haltere.fly.arenas.moving import MovingObjArena
 from haltere.fly.arenas.odor import OdorArena
-from haltere.fly.arenas.plume import OdorPlumeArena
+from haltere.fly.arenas.plume import OdorPlumeArena, require_plume
 from haltere.fly.control.taxis import odor_taxis_drive, visual_taxis_drive
 from haltere.fly.control.wandering import PlumeNavigationController, RandomExplorationController
-from haltere.fly.navigation import require_plume
 from haltere.fly.rig import Rig
 from haltere.fly.senses.spot import Spot
 from haltere.fly.senses.strides import Strides
