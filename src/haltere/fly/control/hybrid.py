@@ -17,7 +17,7 @@ from haltere.fly.control.cpg import CPGNetwork, get_cpg_biases, oscillate, squar
 from haltere.fly.control.steps import PreprogrammedSteps
 from haltere.fly.rig import Rig
 
-COUPLING = 10.0  # 1/s
+FREQUENCY, COUPLING = 12.0, 10.0  # Hz, 1/s
 LIFT = {  # in rad for each unit of correction
     "F": (-0.03, 0, 0, -0.03, 0, 0.03, 0.03),
     "M": (-0.015, 0.001, 0.025, -0.02, 0, -0.02, 0),
@@ -57,7 +57,7 @@ class Hybrid:
         self,
         *,
         preprogrammed_steps: PreprogrammedSteps | None = None,
-        intrinsic_freqs: ArrayLike = (12.0,) * 6,
+        intrinsic_freqs: ArrayLike = (FREQUENCY,) * 6,
         intrinsic_amps: ArrayLike = (1.0,) * 6,
         phase_biases: ArrayLike | None = None,
         coupling_weights: ArrayLike | None = None,
@@ -80,9 +80,9 @@ class Hybrid:
         biases = square("phase_biases", biases, 6)
         weights = COUPLING * (biases > 0) if coupling_weights is None else coupling_weights
         rates = vector("convergence_coefs", convergence_coefs, 6)
-        self._coupling = square("coupling_weights", weights, 6), biases, rates
+        self.coupling = square("coupling_weights", weights, 6), biases, rates
         self.action_space = spaces.Box(*pair("amplitude_range", amplitude_range), (2,), np.float32)
-        self._swing_end = np.array([steps.swing_period[leg][1] for leg in anatomy.LEGS])
+        self._swing_end = steps._swing_ends()
         self._segments = anatomy.on_each_leg(tuple(stumble_segments))
         require_known("segment", self._segments, anatomy.SEGMENTS)
         lift = _rows("correction_vectors", LIFT, correction_vectors)
@@ -111,7 +111,7 @@ class Hybrid:
     def network(self, timestep: float, seed: int) -> CPGNetwork:
         """Its oscillators, for one fly."""
         drive = self.intrinsic_freqs, self.intrinsic_amps
-        return CPGNetwork(timestep, *drive, *self._coupling, seed=seed)
+        return CPGNetwork(timestep, *drive, *self.coupling, seed=seed)
 
     def drive(self, action: Array) -> tuple[Array, Array]:
         """`(N, 6)` frequencies and amplitudes for an `(N, 2)` action, until the next call."""
@@ -126,7 +126,8 @@ class Hybrid:
 
         `out` gets a target for each actuated joint, and in its last six columns, adhesion.
         """
-        body, angles = rig.body, self.preprogrammed_steps.angles(phases, magnitudes, self._angles)
+        body = rig.body
+        angles = self.preprogrammed_steps._angles(phases, magnitudes, self._angles)
         if self.reflexes:
             knocks = body.forces(self._shins, self._knocks)
             senses = body.xipos, body.feet, body.xmat, body.thorax, knocks
@@ -162,7 +163,7 @@ class HybridWalking(ControllerBlock):
 
     def compute_command(self, action: Array, command: Array) -> None:
         hybrid, state, dt = self.hybrid, (self.phases, self.magnitudes), self.period
-        oscillate(*state, *hybrid.drive(action), *hybrid._coupling, dt)
+        oscillate(*state, *hybrid.drive(action), *hybrid.coupling, dt)
         hybrid.command(self._rig, *state, self._amounts, dt, command, self.net_corrections)
 
 

@@ -62,7 +62,7 @@ class RuleBasedController:
     ) -> None:
         self.timestep, self.margin = positive("timestep", timestep), number("margin", margin, 0, 1)
         steps = self.preprogrammed_steps = preprogrammed_steps or PreprogrammedSteps()
-        self._swing_end = np.array([steps.swing_period[leg][1] for leg in LEGS])
+        self._swing_end = steps._swing_ends()
         edges = construct_rules_graph() if rules_graph is None else rules_graph
         self._influence = np.zeros((3, 6, 6))  # rule, target, source
         for source, target, rule in edges.edges(data="rule") if hasattr(edges, "edges") else edges:

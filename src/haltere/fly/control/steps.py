@@ -41,7 +41,7 @@ class PreprogrammedSteps:
         self._cubics = _periodic_cubics(samples.transpose(0, 2, 1))
         self._neutral = np.zeros((6, 7))
         phases = vector("neutral_pose_phases", neutral_pose_phases, 6)
-        self._neutral[...] = self.angles(phases[None], np.ones((1, 6)))[0]
+        self._neutral[...] = self._angles(phases[None], np.ones((1, 6)))[0]
         self.neutral_pos = dict(zip(self.legs, self._neutral[..., None], strict=True))
 
     @property
@@ -49,27 +49,28 @@ class PreprogrammedSteps:
         """The 42 neutral angles, in the order of `all_leg_dofs`."""
         return self._neutral.flatten()
 
-    def angles(self, phases: Array, magnitudes: Array, out: Array | None = None) -> Array:
-        """`(N, 6, 7)` angles, for `(N, 6)` phases and sizes of step."""
-        out = np.empty((len(phases), 6, 7)) if out is None else out
-        _evaluate(self._cubics, self._neutral, phases, magnitudes, out)
-        return out
-
     def get_joint_angles(self, leg: str, phase: ArrayLike, magnitude: float = 1.0) -> Array:
         """One leg's angles: `(7,)` for one phase, or `(7, n)` for several."""
         require_known("leg", [leg], self.legs)
         given = numeric("phase", phase).astype(np.float64)
         phases = np.repeat(given.reshape(-1, 1), 6, axis=1)
-        angles = self.angles(phases, np.full(phases.shape, float(magnitude)))[
-            :, self.legs.index(leg)
-        ]
-        return angles.T.reshape(7, *given.shape)
+        angles = self._angles(phases, np.full(phases.shape, float(magnitude)))
+        return angles[:, self.legs.index(leg)].T.reshape(7, *given.shape)
 
     def get_adhesion_onoff(self, leg: str, phase: float) -> bool:
         """Whether the leg is in stance."""
         require_known("leg", [leg], self.legs)
         start, end = self.swing_period[leg]
         return not start < phase % math.tau < end
+
+    def _angles(self, phases: Array, magnitudes: Array, out: Array | None = None) -> Array:
+        """`(N, 6, 7)` angles, for `(N, 6)` phases and sizes of step."""
+        out = np.empty((len(phases), 6, 7)) if out is None else out
+        _evaluate(self._cubics, self._neutral, phases, magnitudes, out)
+        return out
+
+    def _swing_ends(self) -> Array:
+        return np.array([self.swing_period[leg][1] for leg in self.legs])
 
 
 def _periodic_cubics(samples: Array) -> Array:

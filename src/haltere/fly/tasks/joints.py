@@ -8,10 +8,11 @@ import numpy as np
 from haltere._checks import Array
 from haltere.fly.body import anatomy
 from haltere.fly.control.cpg import get_cpg_biases
+from haltere.fly.control.hybrid import FREQUENCY
 from haltere.fly.control.steps import PreprogrammedSteps
 from haltere.fly.tasks.base import FlyTask
 
-FREQUENCY, RAMP = 12.0, 0.05  # Hz, s
+RAMP = 0.05  # s
 
 
 class FlyJoints(FlyTask):
@@ -26,7 +27,7 @@ class FlyJoints(FlyTask):
         """The recorded steps in a tripod gait, for whichever leg joints have position control."""
         seconds = (self.episode_length * self.dt)[:, None]
         phases = (math.tau * FREQUENCY * seconds + get_cpg_biases("tripod")[0]) % math.tau
-        angles = self._steps.angles(phases, np.repeat(1 - np.exp(-seconds / RAMP), 6, axis=1))
+        angles = self._steps._angles(phases, np.repeat(1 - np.exp(-seconds / RAMP), 6, axis=1))
         actions = np.tile(self.world.start_ctrl[self._controls], (self.num_envs, 1))
         driven = [joint in self.fly.actuated_joints for joint in anatomy.all_leg_dofs]
         if self.fly.control == "position":
@@ -35,6 +36,5 @@ class FlyJoints(FlyTask):
             )
             actions[:, columns] = angles.reshape(self.num_envs, -1)[:, driven]
         if self.fly.enable_adhesion:
-            swing_ends = [self._steps.swing_period[leg][1] for leg in anatomy.LEGS]
-            actions[:, -6:] = phases >= swing_ends
+            actions[:, -6:] = phases >= self._steps._swing_ends()
         return actions

@@ -106,7 +106,7 @@ class FlyPathIntegration(_Wandering):
 
     def scripted_policy(self, observations: Any) -> Array:
         """A `RandomExplorationController` for each fly. Call it once a step."""
-        return self._explorer.decide(*self._decision(self._explorer.width))
+        return self._explorer._decide(*self._decision(self._explorer._width))
 
     def _rig(self) -> Rig:
         return super()._rig().add("stride_diff_unmasked", Strides())
@@ -130,8 +130,8 @@ class FlyPlume(_Wandering):
     def scripted_policy(self, observations: Any) -> Array:
         """A `PlumeNavigationController` for each fly. Call it once a step."""
         met = (observations["odor_intensity"] > ENCOUNTER).any(axis=(1, 2))
-        memory, luck = self._decision(self._tracker.width)
-        return self._tracker.decide(memory, luck, met, observations["fly_orientation"])
+        memory, luck = self._decision(self._tracker._width)
+        return self._tracker._decide(memory, luck, met, observations["fly_orientation"])
 
     def reset_state(self, envs_idx: Array) -> None:
         if self._scattered:
