@@ -86,10 +86,10 @@ class BaseArena(Remade):
 
     def _add_scale_bar(self, pos: Sequence[float] | None, ground: float = 0.0) -> None:
         if pos is not None:
+            x, y, z = vector("scale_bar_pos", pos, 3)
             self.spec.worldbody.add_geom(
                 name="scale_bar", type=mujoco.mjtGeom.mjGEOM_BOX, size=(0.5, 0.05, 0.05),
-                pos=vector("scale_bar_pos", pos, 3) + (0, 0, ground), rgba=(0, 0, 0, 1),
-                contype=0, conaffinity=0,
+                pos=(x, y, z + ground), rgba=(0, 0, 0, 1), contype=0, conaffinity=0,
             )  # fmt: skip
 
     def _olfaction(self, places: Array, seconds: Array, draws: Array) -> Array:
