@@ -24,6 +24,7 @@ BENCHMARKS = [
     "cameras",
     "scaling",
     "startup",
+    "endurance",
     "fly",
     "fly_senses",
     "fly_connectome",
