@@ -144,3 +144,12 @@ def test_a_mistake_gives_one_line_and_writes_nothing(haltere, arguments, message
 def test_debug_lets_the_error_through(haltere):
     with pytest.raises(ValueError, match="joint 'xx'"):
         main(["--debug", "spec", "task.py:Typo"])
+
+
+def test_paths_may_hold_spaces_accents_and_colons(haltere):
+    Path("ma tâche.py").write_text(TASK, "utf-8-sig", newline="\r\n")
+    out = "12:30 é [a]"
+    haltere(
+        "run", "ma tâche.py:Slide", "--num-envs", "1", "--seconds", "0.02", "--video", "--out", out
+    )
+    assert len(list(Path(out).iterdir())) == 3
