@@ -165,7 +165,7 @@ class Controller:
             return None
         import onnxruntime
 
-        model = (folder / "policy.onnx").read_bytes()
+        model = _read(folder / "policy.onnx")
         if hashlib.sha256(model).hexdigest() != self.contract["policy"]["sha256"]:
             raise ValueError("policy.onnx is not the one that was exported with its contract")
         options = onnxruntime.SessionOptions()
@@ -197,16 +197,21 @@ class Controller:
 def read_contract(folder: str | os.PathLike[str]) -> dict[str, Any]:
     """The content of `contract.json`, if it is of a version that this file reads."""
     file = Path(folder) / "contract.json"
-    if file.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{file} is larger than {MAX_BYTES >> 20} MB")
+    content = _read(file)
     try:
-        contract = json.loads(file.read_bytes())
+        contract = json.loads(content)
         version = contract["format_version"]
     except (KeyError, RecursionError, TypeError, ValueError) as error:
         raise ValueError(f"{file} is damaged, or is no contract: {error}") from None
     if version != FORMAT_VERSION:
         raise ValueError(f"{file} has format_version {version!r}; this reads {FORMAT_VERSION}")
     return dict(contract)
+
+
+def _read(file: Path) -> bytes:
+    if file.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{file} is larger than {MAX_BYTES >> 20} MB")
+    return file.read_bytes()
 
 
 def _finite(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
@@ -216,8 +221,8 @@ def _finite(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
         raise ValueError(f"{name} is not an array of numbers: {value!r:.80}") from None
     if array.shape != shape:
         raise ValueError(f"{name} has shape {array.shape}; expected {shape}")
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} is not finite")
+    if not np.abs(array).max(initial=0) <= _LARGEST:
+        raise ValueError(f"{name} is not finite in float32")
     return array
 
 

@@ -233,3 +233,12 @@ def test_check_lists_each_difference_from_a_contract(trained, tmp_path, capsys):
     contract["terms"].reverse()
     (tmp_path / "contract.json").write_text(json.dumps(contract))
     assert compared(tmp_path) == (1, ["dt", "terms", "terms.gyro.scale", "action.kp"])
+
+
+def test_export_fills_a_folder_that_holds_only_hidden_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".DS_Store").write_text("kept")
+    export(gymnasium.make_vec("haltere/CartPole-v0", num_envs=2), ".")
+    assert {file.name for file in tmp_path.iterdir()} == {".DS_Store", "contract.json", "deploy.py"}
+    with pytest.raises(ValueError, match="not finite in float32"):
+        Controller(".").act([1e39])

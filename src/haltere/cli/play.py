@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 import typer
 
-from haltere._checks import integer
+from haltere._checks import integer, number, positive
 from haltere._extras import require_extra
-from haltere.cli.run import conclude, record
+from haltere.cli.run import MAX_SECONDS, conclude, record
 from haltere.cli.tables import Table, print_tables
 from haltere.cli.tasks import find_task, task_of_run
 from haltere.env.batch import BatchEnv
@@ -38,6 +38,7 @@ def play(
     camera: Annotated[str | None, typer.Option(help="Film through this <camera>.")] = None,
 ) -> None:
     """Score a trained policy, and draw what it does."""
+    number("--seconds", positive("--seconds", seconds), high=MAX_SECONDS)
     trainer = load(run, env, integer("--episodes", episodes, 1, 10_000))
     with closing(trainer.env.eval()) as batch:
         scores = score(batch, trainer.policy(), seed)
@@ -76,7 +77,7 @@ def export(
     require_unused(out, "choose another --out")
     is_run = Path(name).is_dir()
     export_to(load(Path(name), env, 4).runner if is_run else find_task(name)(num_envs=4), out)
-    print_tables([Table(name, ["Wrote"], [[str(file)] for file in sorted(out.iterdir())])])
+    print_tables([Table(name, ["Wrote"], [[str(file)] for file in sorted(out.glob("[!.]*"))])])
 
 
 def load(folder: Path, env: str | None, num_envs: int) -> "Trainer":

@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.progress import track
 
 from haltere import learn
-from haltere._checks import Array, number
+from haltere._checks import Array, number, positive
 from haltere._files import replacing
 from haltere._timing import steps_to_cover
 from haltere.cli.figure import Recording
@@ -48,7 +48,7 @@ def run(
     address: Address = None,
 ) -> None:
     """Step a batch under its scripted policy, or else random actions, and draw what happened."""
-    number("--seconds", seconds, high=MAX_SECONDS)
+    number("--seconds", positive("--seconds", seconds), high=MAX_SECONDS)
     threads: Any = {} if num_threads is None else {"num_threads": num_threads}
 
     def play(batch: BatchEnv, first: int, folder: Path | None, quiet: bool) -> Summary:
@@ -83,7 +83,7 @@ def record(
     out: Path | None, video: bool, camera: str | None, quiet: bool = False,
 ) -> Summary:  # fmt: skip
     """Play, and write a figure and perhaps a video into `out`. The summary has `heading`."""
-    steps = steps_to_cover("--seconds", number("--seconds", seconds, high=MAX_SECONDS), batch.dt)
+    steps = steps_to_cover("--seconds", seconds, batch.dt)
     batch.autoreset_mode = AutoresetMode.NEXT_STEP
     # The first step compiles kernels, which must not count against the speed.
     batch.reset(seed=seed)

@@ -43,7 +43,9 @@ def export(source: Any, folder: str | os.PathLike[str], *, group: str | None = N
         )
     env = env if env.device == "cpu" else _on_cpu(env)
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
+    with tempfile.TemporaryDirectory(
+        dir=out if out.exists() else out.parent, prefix="."
+    ) as scratch:
         (draft := Path(scratch) / "export").mkdir()
         policy, start = None, None
         if actor is not None:
@@ -63,7 +65,11 @@ def export(source: Any, folder: str | os.PathLike[str], *, group: str | None = N
         (draft / "contract.json").write_text(_readable(content))
         shutil.copyfile(deploy.__file__, draft / "deploy.py")
         deploy.Controller(draft)
-        draft.replace(out)
+        if out.exists():  # it may hold hidden files, or be a mount or the working directory
+            for file in sorted(draft.iterdir(), key=lambda file: file.name == "contract.json"):
+                file.replace(out / file.name)
+        else:
+            draft.replace(out)
     return out
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from haltere._checks import Array, State, to_numpy
+from haltere._checks import Array, State, positive, to_numpy
 from haltere._files import replacing
-from haltere.learn.settings import Settings
+from haltere.learn.settings import MAX_FILE, Settings
 
 RUN_FORMAT = CHECKPOINT_FORMAT = 1
 KEPT = 3  # checkpoints
@@ -32,11 +32,14 @@ class Run:
         file = folder / "run.json"
         if not file.is_file():
             raise FileNotFoundError(f"{folder} is not a run: it has no run.json")
+        if file.stat().st_size > MAX_FILE:
+            raise ValueError(f"{file} is larger than {MAX_FILE >> 20} MB")
         try:
             saved = json.loads(file.read_bytes())
             _require_version(saved, RUN_FORMAT)
-            return cls(folder, str(saved["env"]), Settings.of(saved["settings"]), saved["minutes"])
-        except (KeyError, TypeError, ValueError) as error:
+            minutes = None if saved["minutes"] is None else positive("minutes", saved["minutes"])
+            return cls(folder, str(saved["env"]), Settings.of(saved["settings"]), minutes)
+        except (KeyError, RecursionError, TypeError, ValueError) as error:
             raise ValueError(f"cannot read {file}: {_cause(error)}") from None
 
     def save(self) -> None:
