@@ -3,9 +3,12 @@
 import numpy as np
 
 from haltere._checks import Array
+from haltere._jit import kernel
 from haltere.env import info as infos
 from haltere.env.simulated import SimulatedHost
 from haltere.physics.simulations import Faults
+
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class FaultHost(SimulatedHost):
@@ -26,9 +29,10 @@ class FaultHost(SimulatedHost):
         rewards = np.array(given, np.float64)
         if rewards.shape != (self.num_envs,):
             raise ValueError(f"rewards have shape {rewards.shape}; expected ({self.num_envs},)")
-        if np.count_nonzero(finite := np.isfinite(rewards)) < self.num_envs:
-            rows = np.flatnonzero(~finite).tolist()
-            self._report(dict.fromkeys(rows, "the reward is not finite"))
+        if not _fit_float32(rewards):
+            for row in np.flatnonzero(~(abs(rewards) <= _LARGEST)).tolist():
+                how = "overflows float32" if np.isfinite(rewards[row]) else "is not finite"
+                self.report_fault(row, f"the reward {how}")
         return rewards
 
     def _faulty(self) -> Array:
@@ -45,3 +49,12 @@ class FaultHost(SimulatedHost):
         super()._start_episodes(envs_idx)
         if self._faults:
             self._faults = {i: cause for i, cause in self._faults.items() if i not in envs_idx}
+
+
+@kernel
+def _fit_float32(rewards: Array) -> bool:
+    """Learners keep rewards in single precision, where a larger one is infinite."""
+    fit = True
+    for reward in rewards:
+        fit &= abs(reward) <= _LARGEST
+    return fit
