@@ -1,6 +1,7 @@
 """Turn what users pass into arrays and numbers, or say what is wrong with it."""
 
 import math
+import os
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -16,6 +17,10 @@ Range = float | tuple[float, float]
 State = dict[str, Any]
 
 MAX_ENVS = 1_000_000
+# Windows has no sysconf, and no need of it: it refuses at once to allocate what it does not have.
+MEMORY = (
+    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+)
 
 
 def to_numpy(value: Any) -> Array:
@@ -58,6 +63,15 @@ def integer(what: str, value: Any, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise ValueError(f"{what} must be a whole number from {low} to {high:,}, got {value!r}")
     return int(value)
+
+
+def require_memory(what: str, size: float) -> None:
+    """Refuse bytes that the system would promise now, and kill the process for using later."""
+    if size > MEMORY:
+        raise ValueError(
+            f"{what} would take about {size / 2**30:,.1f} GiB; "
+            f"the limit is this machine's memory, {MEMORY / 2**30:,.1f} GiB"
+        )
 
 
 def pair(what: str, value: Any) -> tuple[float, float]:

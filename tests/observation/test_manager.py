@@ -163,8 +163,9 @@ def test_an_error_inside_a_term_names_the_term():
 
 def test_a_history_too_large_for_memory_is_refused():
     env = SimpleNamespace(num_envs=100_000)
-    manager = ObservationManager(env, {"a": constant(np.zeros((100_000, 4)))}, history_len=10_000)
-    with pytest.raises(ValueError, match="the limit is 8 GiB"):
+    wide = np.broadcast_to(0.0, (100_000, 4000))
+    manager = ObservationManager(env, {"a": constant(wide)}, history_len=10_000)
+    with pytest.raises(ValueError, match="the limit is this machine's memory"):
         manager.build()
 
 

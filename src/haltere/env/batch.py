@@ -152,6 +152,7 @@ class BatchEnv(FaultHost, Playable, VectorEnv[Any, Any, Array], metaclass=rebuil
         policy = require_policy(self)
         self._groups = groups_of(self)
         self._make_world()
+        self._reserve("their physics", self.world._bytes)
         self._build_sources()
         ground = self.ground = Ground(self, self._action_space())
         layer: Any = ground

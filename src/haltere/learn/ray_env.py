@@ -12,7 +12,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from haltere._checks import MAX_ENVS, Array, State, env_indices, integer
+from haltere._checks import MAX_ENVS, Array, State, env_indices, integer, require_memory
 from haltere.env import info as infos
 from haltere.env.agent import checked_actions
 from haltere.env.finding import find_task
@@ -23,6 +23,7 @@ from haltere.learn.cluster import connect
 from haltere.learn.shards import Shard, joined, merged_statistics, statistics_of
 
 MAX_WORKERS = 10_000
+_WORKER_BYTES = 200 << 20  # an interpreter with Haltere loaded
 _PATIENCE = 300  # s for a worker to find room and start
 _LOST = ray.exceptions.RayActorError, ray.exceptions.ObjectLostError
 _FACTS = "single_observation_space", "single_action_space", "dt", "max_episode_steps", "metadata"
@@ -68,6 +69,8 @@ class RayVectorEnv(Playable, VectorEnv[Any, Any, Array]):
         self._sizes = np.diff(stops).tolist()
         self._task, self._threads = env, integer("num_threads", num_threads, 1, 1024)
         self._arguments = kwargs | {"num_threads": num_threads}
+        if address is None and not ray.is_initialized():
+            require_memory(f"{count:,} workers", count * _WORKER_BYTES)
         connect(address, count * num_threads)
         self._workers = [None] * count
         self._start(range(count))

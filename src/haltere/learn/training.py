@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 from collections import defaultdict
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from rsl_rl.runners import OnPolicyRunner
 from tensordict import TensorDict
 
-from haltere._checks import Array, State, to_numpy
+from haltere._checks import Array, State, require_memory, to_numpy
 from haltere.env.info import Info
 from haltere.env.playing import Policy
 from haltere.learn.rsl import RslRlEnv, groups_as_tensors
@@ -58,6 +59,7 @@ class Trainer:
         self.env, self._adapter = env, _Watched(env, settings.seed)
         self.history: list[dict[str, float]] = []
         self._batch = settings.steps_per_env * env.num_envs
+        _require_room(settings, self._adapter, self._batch)
         with contextlib.redirect_stdout(io.StringIO()):  # it prints the networks
             self.runner = OnPolicyRunner(
                 self._adapter, _configuration(settings, self._adapter), device=self._adapter.device
@@ -120,6 +122,20 @@ class Trainer:
         self.history.append(row | {"steps": (len(self.history) + 1) * self._batch})
         sums.clear()
         counts.clear()
+
+
+def _require_room(settings: Settings, adapter: RslRlEnv, batch: int) -> None:
+    """A GPU refuses for itself."""
+    if adapter.device != "cpu":
+        return
+    inputs = sum(value[0].numel() for value in adapter.get_observations().values())
+    widths = [inputs, *settings.hidden, adapter.num_actions]
+    rollout = batch * (inputs + 3 * adapter.num_actions + 6)
+    activations = batch // settings.mini_batches * (inputs + 4 * sum(settings.hidden))
+    weights = 2 * sum(a * b for a, b in itertools.pairwise(widths))  # an actor and a critic
+    what = f"training on {batch:,} steps of {inputs:,} columns with hidden={settings.hidden}"
+    # A weight has a gradient and Adam's two moments.
+    require_memory(what, 4 * (rollout + activations + 4 * weights))
 
 
 def _configuration(settings: Settings, adapter: RslRlEnv) -> dict[str, Any]:

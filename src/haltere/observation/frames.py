@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from haltere._checks import Array, State
+from haltere._checks import Array, State, require_memory
 from haltere._names import unknown
 from haltere.observation import kernels
 from haltere.observation.layout import Layout
-from haltere.observation.pipeline import History
+from haltere.observation.pipeline import History, footprint
 
 Path = tuple[str | int, ...]
 Filter = Sequence[Sequence[str | int] | str | int] | None
@@ -29,6 +29,10 @@ class Frames:
     def __init__(self, space: spaces.Space[Any], keys: Filter, length: int, num_envs: int) -> None:
         leaves = dict(_leaves(space))
         chosen = _chosen(leaves, keys)
+        width = sum(box.low.size for box in chosen.values())
+        size = sum(footprint(num_envs, length, b.low.size, b.dtype) for b in chosen.values())
+        what = f"a stack of {num_envs:,} environments × {length:,} frames × {width:,} columns"
+        require_memory(what, size)
         self.passes_some = len(chosen) < len(leaves)
         self.space = _stacked_space(space, chosen, length)
         dtypes = dict.fromkeys(box.dtype for box in chosen.values())

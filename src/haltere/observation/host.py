@@ -1,5 +1,6 @@
 """What an environment offers to its managers, and what it asks of them."""
 
+import math
 import warnings
 from collections.abc import Callable
 from types import ModuleType
@@ -8,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from haltere._checks import MAX_ENVS, Array, State, integer
+from haltere._checks import MAX_ENVS, Array, State, integer, require_memory
 from haltere.observation.random import RandomStreams, Shape
 
 
@@ -55,6 +56,7 @@ class Host:
         self.buffers: dict[str, Array] = {}
         self.readings: dict[object, Array] = {}
         """This frame's values of the terms that several observations share."""
+        self._reserved = 0  # bytes
 
     def add_manager(self, manager: Manager) -> int:
         """Have `manager` built, stepped and reset with this environment; return its position."""
@@ -67,6 +69,9 @@ class Host:
         The first call makes it, and later calls with that name return the same array. Names that
         start with "haltere/" are the library's own.
         """
+        if name not in self.buffers:
+            width = math.prod(shape) if isinstance(shape, tuple) else shape
+            self._reserve(f"buffer {name!r}", self.num_envs * width * np.dtype(dtype).itemsize)
         return named_buffer(self.buffers, name, self.num_envs, shape, dtype)
 
     def for_some(self, mask: Array, work: Callable[[Array], object]) -> None:
@@ -87,6 +92,11 @@ class Host:
     def report_fault(self, env_idx: int, cause: str) -> None:
         """Hear that one environment has gone wrong. Only its simulator can end the episode."""
         warnings.warn(f"environment {env_idx}: {cause}", RuntimeWarning, stacklevel=2)
+
+    def _reserve(self, what: str, size: int) -> None:
+        """Count bytes before they are allocated, since parts that each fit may not fit together."""
+        require_memory(f"{self.num_envs:,} environments with {what}", self._reserved + size)
+        self._reserved += size
 
     def _start_episodes(self, envs_idx: Array) -> None:
         self.random.start_episode(envs_idx)

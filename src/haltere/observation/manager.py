@@ -10,7 +10,7 @@ from haltere._checks import Array, EnvIndices, Range, State, env_indices, intege
 from haltere.observation import stages
 from haltere.observation.host import Host, Manager
 from haltere.observation.layout import Layout
-from haltere.observation.pipeline import History, Pipeline
+from haltere.observation.pipeline import History, Pipeline, footprint
 from haltere.observation.sampler import Sampler
 from haltere.observation.term import Config, Term, get_term_states, parse_terms, set_term_states
 from haltere.observation.values import checked_statistics, checked_values
@@ -249,6 +249,9 @@ class ObservationManager(Manager):
     def _pipeline(self, name: str, terms: list[Term], dtype: Any) -> Pipeline:
         noise = self._noise if np.dtype(dtype).kind == "f" else (0.0, 0.0)
         settings = [stages.read_stages(term, noise, self._history_len) for term in terms]
+        frames, width = max(t.history_len for t in settings), sum(t.width for t in settings)
+        what = f"the observation {name!r}, of {frames:,} frames × {width:,} columns,"
+        self._host._reserve(what, footprint(self._host.num_envs, frames, width, dtype))
         return Pipeline(name, settings, self.layout, self._host.num_envs, dtype)
 
     def _report(self, faults: dict[int, str]) -> None:

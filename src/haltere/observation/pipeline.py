@@ -11,24 +11,21 @@ from haltere.observation import kernels
 from haltere.observation.layout import Layout
 from haltere.observation.stages import Stages
 
-MAX_BYTES = 8 * 2**30
-"""The most memory that one history may take."""
 _IDLE = 1, 0, 0, 0, 1, -kernels.LARGEST, kernels.LARGEST  # a column of the table that does nothing
 
 
-def require_room(what: str, num_envs: int, frames: int, width: int, dtype: np.dtype[Any]) -> None:
-    if (size := num_envs * (frames + 1) * width * dtype.itemsize) > MAX_BYTES:
-        raise ValueError(
-            f"{what}, of {num_envs:,} environments × {frames:,} frames × {width:,} columns, "
-            f"needs {size / 2**30:,.0f} GiB; the limit is {MAX_BYTES // 2**30} GiB"
-        )
+def footprint(num_envs: int, frames: int, width: int, dtype: Any) -> int:
+    """Roughly the bytes that an observation with a history takes at its peak."""
+    # A value is in the ring, in this step's result and the last one's, and in the batched space,
+    # as two bounds and two flags. The single space and the tables are built in double precision.
+    size = np.dtype(dtype).itemsize
+    return width * (num_envs * (frames * (5 * size + 2) + 3 * size) + 64 * (frames + 1))
 
 
 class History:
     """A ring of processed frames for each environment."""
 
     def __init__(self, num_envs: int, frames: int, width: int, dtype: np.dtype[Any]) -> None:
-        require_room("a history", num_envs, frames, width, dtype)
         # The spare slot lets a frame be taken back.
         self.ring = np.zeros((num_envs, frames + 1, width), dtype)
         self.count = np.zeros(num_envs, np.int64)

@@ -29,7 +29,7 @@ class Sampler:
         sensed = [(term, slot) for term, slot in slots if term.options.get("sensor") is not None]
         self._timing = _timing(env, sensed[0][0]) if sensed else Timing(1.0)
         self._sensors = {
-            term: SensorBatch(f"{name}/{term.name}", term, self._timing, host.random)
+            term: SensorBatch(f"{name}/{term.name}", term, self._timing, host.random, host._reserve)
             for term, _ in sensed
         }
         self._sensed = sensed

@@ -1,15 +1,15 @@
 """`Sensor`: what hardware does to a reading before any software sees it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
 
-from haltere._checks import Array, Range, State, number, pair, restore, span
+from haltere._checks import Array, Range, State, number, pair, require_memory, restore, span
 from haltere._jit import kernel
 from haltere._timing import Timing, steps_within
-from haltere.observation.pipeline import require_room
 from haltere.observation.random import RandomStreams, salt_of
 from haltere.observation.term import Term
 
@@ -64,7 +64,14 @@ class SensorBatch:
     sensor takes no draws away from the rest of the task.
     """
 
-    def __init__(self, name: str, term: Term, timing: Timing, random: RandomStreams) -> None:
+    def __init__(
+        self,
+        name: str,
+        term: Term,
+        timing: Timing,
+        random: RandomStreams,
+        reserve: Callable[[str, int], None] = require_memory,
+    ) -> None:
         sensor = term.options["sensor"]
         if not isinstance(sensor, Sensor):
             raise ValueError(f'{term.title}: "sensor" must be a Sensor, got {sensor!r:.80}')
@@ -83,8 +90,9 @@ class SensorBatch:
         num_envs, width = term.shape[0], math.prod(term.shape[1:])
         waiting = self._latencies[1] + timing.tick * ("dropout" in self._has)
         depth = math.ceil(waiting / self._periods[0]) + 1
-        require_room(f"the latency of {term.title}", num_envs, depth, width, term.dtype)
         dtype = np.result_type(term.dtype, np.float32) if term.dtype.kind == "f" else term.dtype
+        what = f"the latency of {term.title}, of {depth:,} samples × {width:,} columns,"
+        reserve(what, num_envs * (depth * (width * dtype.itemsize + 8) + 32 * width))
         self.raw = np.zeros(term.shape, dtype)
         """Where the term's true value goes before `take`."""
         self._ring = np.zeros((num_envs, depth, width), dtype)

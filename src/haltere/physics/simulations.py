@@ -9,7 +9,16 @@ import numpy as np
 from mujoco import batch
 from numpy.typing import ArrayLike
 
-from haltere._checks import MAX_ENVS, Array, EnvIndices, State, env_indices, integer, restore
+from haltere._checks import (
+    MAX_ENVS,
+    Array,
+    EnvIndices,
+    State,
+    env_indices,
+    integer,
+    require_memory,
+    restore,
+)
 from haltere._jit import kernel
 from haltere._names import unknown
 
@@ -57,6 +66,8 @@ class Simulations:
     are recorded only from their first read, which shows those of the current state.
     """
 
+    _bytes = 0  # of the host's memory, roughly
+
     def __init__(
         self, model: mujoco.MjModel, num_envs: int, num_threads: int | None, persistent: bool
     ) -> None:
@@ -70,6 +81,8 @@ class Simulations:
         # cache misses what it saves. Only sleep and IPC, whose state lives there, need it.
         flags = int(mujoco.mjtEnableBit.mjENBL_SLEEP) | int(mujoco.mjtEnableBit.mjENBL_IPC)
         persistent = bool(persistent or model.opt.enableflags & flags or model.flex_ipc.any())
+        self._bytes = self.num_envs * _footprint(model, persistent)
+        require_memory(f"{self.num_envs:,} simulations of this model", self._bytes)
         self._batch = batch.Batch(model, self.num_envs, self.num_threads, persistent)
         self._pid = os.getpid()
         self._stage = _NONE
@@ -301,6 +314,13 @@ def fault_of(data: mujoco.MjData) -> str | None:
     if not np.abs(np.concatenate([data.qpos, data.qvel])).max(initial=0) <= mujoco.mjMAXVAL:
         return "physics diverged: the state is not finite or is huge"
     return None
+
+
+def _footprint(model: mujoco.MjModel, persistent: bool) -> int:
+    """Roughly the bytes of one simulation, with its outputs and the used part of its arena."""
+    if persistent:
+        return 4 * int(mujoco.MjData(model).nbuffer)
+    return 4 * 8 * int(mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_INTEGRATION))
 
 
 def _usable_cores() -> int:

@@ -8,13 +8,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from haltere._checks import Array, integer, number, numeric, positive
+from haltere._checks import Array, integer, number, numeric, positive, require_memory
 from haltere._names import Patterns
 from haltere.env.entity import Entity
 from haltere.env.simulated import SimulatedHost
+from haltere.observation.pipeline import footprint
 from haltere.observation.term import described
 from haltere.physics.cameras import VISIBLE_GROUPS, Camera
 from haltere.physics.rays import Caster, Rays
+from haltere.physics.rays.tracing import require_castable
 from haltere.physics.world import World
 
 T = TypeVar("T")
@@ -41,11 +43,19 @@ def _hashable(value: Any) -> Any:
     return tuple(map(_hashable, value)) if isinstance(value, list | tuple | set) else value
 
 
+def _require_room(world: World, rays: int) -> None:
+    """Before the first cast, which could take minutes to give what no observation can hold."""
+    require_castable(world.num_envs, rays)
+    what = f"{world.num_envs:,} environments of {rays:,} rays each"
+    require_memory(what, footprint(world.num_envs, 1, rays, np.float32))
+
+
 def _camera(
     world: World, name: str, width: int | None, height: int | None, groups: Groups,
     exclude: Patterns | None, far: float | None = None,
 ) -> Camera:  # fmt: skip
     camera = Camera(world, name, width=width, height=height, groups=groups, exclude=exclude)
+    _require_room(world, camera.width * camera.height)
     if far is not None:
         camera.far = number("max_distance", far, 2 * camera.near)
     return camera
@@ -121,6 +131,7 @@ def _lidar(
     if exclude is None and (body := world.model.site_bodyid[index]):
         exclude = [world.names("body")[body]]
     up, around = np.radians(_beam_angles(num_rays, fov, elevations))
+    _require_room(world, len(up))
     beams = np.stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)], axis=1)
     rays = Rays(beams, far=positive("max_distance", far))
     return index, Caster(world, groups=groups, exclude=exclude), rays
@@ -178,6 +189,7 @@ def _scanner(
     reach: float, groups: Groups,
 ) -> tuple[Caster, Rays]:  # fmt: skip
     points, reach = _grid(size, spacing, offset), positive("max_distance", reach)
+    _require_room(world, len(points))
     origins = np.column_stack([points, np.full(len(points), reach)])
     # A robot that is bolted down has parts that no joint moves.
     roots, names = world.model.body_rootid, world.names("body")
