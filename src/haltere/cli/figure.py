@@ -1,6 +1,7 @@
 """The figure of a run: which panels a task gets, and how they are laid out."""
 
 import math
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +39,10 @@ class Recording:
         stride = math.ceil(steps / MAX_SAMPLES)
         robot = roaming_entity(env)
         self._panels: list[panels.Panel] = []
-        is_fly = any(kind.__name__ == "FlyTask" for kind in type(env).__mro__)
+        flies = sys.modules.get("haltere.fly.tasks.base")  # which other tasks need not load
+        is_fly = flies is not None and isinstance(env, flies.FlyTask)
         if is_fly:
-            from haltere.cli.fly_panels import panels_of  # which other tasks need not load
+            from haltere.cli.fly_panels import panels_of
 
             self._panels += panels_of(env, stride, steps)  # type: ignore[arg-type]
         elif robot:
