@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from haltere.cli import check, listing, play, run, spec, supervise, train
+from haltere.cli.interrupts import stopping_quietly
 
 app = typer.Typer(
     add_completion=False,
@@ -42,7 +43,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command, and turn an error into one line and a non-zero exit."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        app(arguments, prog_name="haltere")
+        with stopping_quietly():
+            app(arguments, prog_name="haltere")
     except Exception as error:
         if "--debug" in arguments:
             raise

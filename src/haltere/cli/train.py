@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
@@ -18,9 +19,11 @@ from haltere._checks import positive
 from haltere._extras import require_extra
 from haltere._files import replacing
 from haltere.cli.figure import save_curves
+from haltere.cli.interrupts import deferring
 from haltere.cli.tables import Table, print_tables
 from haltere.cli.tasks import Address, Task, Workers, find_task, task_of_run
 from haltere.cli.video import filming
+from haltere.env.batch import BatchEnv
 from haltere.learn.runs import Run, require_unused
 from haltere.learn.settings import Settings, defaults_of, read_settings
 from haltere.learn.shards import set_statistics, statistics_of
@@ -65,6 +68,7 @@ def train(
     from haltere.learn.training import Trainer
 
     with closing(_batch(run, task, env or run.env, address)) as batch:
+        _require_reward(run.env, batch)
         trainer = Trainer(batch, run.settings)
         if state is not None:
             trainer.set_state(state)
@@ -86,10 +90,6 @@ def train(
 
 def _batch(run: Run, task: Task, name: str, address: str | None) -> Any:
     settings = run.settings
-    with closing(task(num_envs=1, **settings.env)) as one:
-        inherited = task.compute_rewards.__module__.startswith("haltere.env.")
-        if inherited and getattr(one, "reward_manager", None) is None:
-            raise ValueError(f"{run.env} pays no reward: subclass it, and add a RewardManager")
     arguments: Any = settings.env | (
         {} if settings.device == "cpu" else {"device": settings.device}
     )
@@ -97,6 +97,15 @@ def _batch(run: Run, task: Task, name: str, address: str | None) -> Any:
         count, workers = settings.num_envs, settings.workers
         return learn.RayVectorEnv(name, count, workers, address=address, **arguments)
     return task(num_envs=settings.num_envs, **arguments)
+
+
+def _require_reward(name: str, batch: Any) -> None:
+    def pays(env: Any, _: object = None) -> bool:
+        inherited = type(env).compute_rewards.__module__.startswith("haltere.env.")
+        return not inherited or getattr(env, "reward_manager", None) is not None
+
+    if not (pays(batch) if isinstance(batch, BatchEnv) else all(batch.map(pays))):
+        raise ValueError(f"{name} pays no reward: subclass it, and add a RewardManager")
 
 
 def _new(out: Path, env: str | None, given: dict[str, Any]) -> tuple[Run, Task]:
@@ -131,11 +140,17 @@ def _resumed(out: Path, env: str | None, given: dict[str, Any]) -> tuple[Run, Ta
     return run, task_of_run(run, env)
 
 
+def _announce_stop() -> None:
+    """Not through `sys.stderr`, in the middle of whose `write` the signal may have come."""
+    os.write(2, b"\nSaving after this iteration, for --resume. Ctrl-C again stops at once.\n")
+
+
 class _Session:
     """The loop, and all that it writes."""
 
     def __init__(self, run: Run, task: Task, trainer: "Trainer", began: float) -> None:
         self._run, self._task, self._trainer, self._began = run, task, trainer, began
+        self._saved = len(trainer.history)  # iterations
 
     def train(self) -> None:
         from tensorboardX import SummaryWriter
@@ -149,9 +164,10 @@ class _Session:
         with (
             SummaryWriter(events, purge_step=len(history) + 1, flush_secs=10) as writer,
             Progress(*columns, console=Console(stderr=True)) as progress,
+            deferring(_announce_stop) as stopping,  # only a whole iteration can be resumed
         ):
             bar, done = progress.add_task("", total=1), False
-            while not done:
+            while not done and not stopping.is_set():
                 row, now = self._trainer.iterate(), time.monotonic()
                 row["seconds"] = now - self._began
                 for name, value in row.items():
@@ -159,14 +175,17 @@ class _Session:
                 status = f"{row['steps']:,.0f} steps, reward {row['reward']:.4g} a step"
                 progress.update(bar, completed=self._share(), description=status)
                 done = self._share() >= 1
-                if done or len(history) == 1 or now - saved >= settings.checkpoint_seconds:
+                films = settings.video_seconds and (done or now - filmed >= settings.video_seconds)
+                if done or films or len(history) == 1 or now - saved >= settings.checkpoint_seconds:
                     self._save()
                     saved = now
                     if not progress.console.is_terminal and not done:
                         progress.console.print(f"{row['seconds']:.0f} s: {status}")
-                if settings.video_seconds and (done or now - filmed >= settings.video_seconds):
-                    self._film()
+                if films and not stopping.is_set():
+                    self._film(stopping)
                     filmed = now
+            if len(history) > self._saved:
+                self._save()
 
     def _share(self) -> float:
         run, history = self._run, self._trainer.history
@@ -177,10 +196,11 @@ class _Session:
     def _save(self) -> None:
         state = self._trainer.get_state()
         self._run.add_checkpoint(len(self._trainer.history), state)
+        self._saved = len(self._trainer.history)
         with replacing(self._run.folder / "curves.png") as file:
             save_curves(file, self._run.env, state["history"])
 
-    def _film(self) -> None:
+    def _film(self, stopping: Event) -> None:
         (folder := self._run.folder / "videos").mkdir(exist_ok=True)
         file, policy = folder / f"{len(self._trainer.history):09}.mp4", self._trainer.policy()
         with closing(self._task(num_envs=1, **self._run.settings.env).eval()) as env:
@@ -188,5 +208,7 @@ class _Session:
             observations, _ = env.reset(seed=0)
             with filming(file, Picture(env.world, width=320, height=240), env.dt) as film:
                 for _ in range(math.ceil(_CLIP / env.dt)):
+                    if stopping.is_set():
+                        raise KeyboardInterrupt  # which discards the film
                     film()
                     observations = env.step(np.reshape(policy(observations), env.action_shape))[0]
