@@ -1,4 +1,4 @@
-"""The manual's code runs, and it names every public thing."""
+"""The manual's code runs, it names every public thing, and it is current."""
 
 import re
 import shutil
@@ -10,6 +10,7 @@ from stool import write_package
 import haltere.fly
 import haltere.learn
 import haltere.supervisor
+from haltere.cli import main
 from haltere.robots.quadruped import MODEL
 
 ROOT = Path(__file__).parents[1]
@@ -38,3 +39,22 @@ def test_every_public_name_is_in_the_manual():
         *haltere.learn.__all__,
     )
     assert [name for name in names if name not in "".join(PAGES.values())] == []
+
+
+def test_the_page_of_specifications_is_current(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["spec", "--markdown"])
+    advice = "stale: run `haltere spec --markdown > docs/specs.md`"
+    assert capsys.readouterr().out == PAGES["specs.md"], advice
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_links_lead_somewhere(page):
+    folder, broken = ROOT if page == "README.md" else ROOT / "docs", []
+    prose = re.sub(r"```.*?```|`[^`]*`", "", PAGES[page], flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        headings = re.findall(r"(?m)^#+ (.*)", PAGES.get(Path(file or page).name, ""))
+        anchors = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+        if not (folder / file).exists() or anchor not in ["", *anchors]:
+            broken.append(f"{file}#{anchor}")
+    assert broken == []

@@ -38,3 +38,13 @@ def test_the_cheetah_starts_from_the_same_distribution(cheetah):
     np.testing.assert_allclose(
         *(np.quantile(o, quantiles, axis=0) for o in (got, wanted)), atol=0.025
     )
+
+
+def test_the_odour_task_pays_more_as_the_fly_nears_the_source():
+    env = runpy.run_path(str(EXAMPLES / "odor_taxis.py"))["RewardedOdorTaxis"]()
+    observations, rewards = env.reset(seed=0)[0], []
+    for _ in range(round(1 / env.dt)):
+        observations, reward, *_ = env.step(env.scripted_policy(observations))
+        rewards.append(reward[0] / env.dt)
+    assert rewards[0] == pytest.approx(0, abs=0.05)
+    assert rewards[-1] > 0.3

@@ -15,3 +15,9 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def require_unused(folder: Path, advice: str) -> None:
+    """Hidden files do not count: a killed command may have left one."""
+    if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
+        raise FileExistsError(f"{folder} exists and is not an empty folder: {advice}")

@@ -20,7 +20,10 @@ def writing_video(
         raise ValueError(f"a video's width and height must be even, got {width}×{height}")
     exact = Fraction(number("the frame rate", rate, 1e-3, 1e3)).limit_denominator(1000)
     # FFmpeg would read the "12" of a relative "12:30/video.mp4" as a protocol.
-    with replacing(path.absolute()) as partial, av.open(str(partial), "w", format="mp4") as container:
+    with (
+        replacing(path.absolute()) as partial,
+        av.open(str(partial), "w", format="mp4") as container,
+    ):
         stream = container.add_stream("libx264", exact, {"crf": "20", "preset": "veryfast"})
         stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
         container.start_encoding()

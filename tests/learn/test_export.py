@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -16,7 +17,7 @@ from haltere.learn import RslRlEnv, export
 from haltere.learn.settings import Settings
 from haltere.learn.training import Trainer
 from haltere.observation.manager import groups_of
-from haltere.robots.quadruped import Quadruped
+from haltere.robots.quadruped import MODEL, Quadruped
 
 
 class Varied(Quadruped):
@@ -56,6 +57,13 @@ def trained(tmp_path_factory):
     trainer = Trainer(Quadruped(num_envs=4, max_episode_steps=40), Settings(num_envs=4))
     trainer.iterate()
     return trainer, export(trainer.runner, tmp_path_factory.mktemp("a b") / "é")
+
+
+def test_the_example_runs_an_export_in_plain_mujoco(trained):
+    example = Path(__file__).parents[2] / "examples" / "plain_mujoco.py"
+    said = subprocess.check_output([sys.executable, example, trained[1], MODEL], text=True)
+    height = float(said.split()[-3])
+    assert 0.2 < height < 0.35  # one iteration has taught it nothing, so it stands
 
 
 def test_a_robot_with_its_own_joint_order_gets_the_simulations_targets(trained):

@@ -104,6 +104,11 @@ def test_config_may_edit_the_spec_but_not_after_the_build():
         env.scene.add_floor()
 
 
+def test_a_second_floor_is_refused():
+    with pytest.raises(ValueError, match=r"already has a geom 'floor': leave out add_floor"):
+        started(lambda env: [env.scene.add_floor(), env.scene.add_floor()], ROBOT)
+
+
 def test_a_file_that_is_missing_or_broken_is_named(folder):
     with pytest.raises(FileNotFoundError, match=r"no model file at .*nowhere\.xml"):
         Stand(folder / "nowhere.xml")

@@ -9,9 +9,10 @@ from rich.console import Console
 
 from haltere._checks import integer
 from haltere.cli.tables import Table, print_tables
-from haltere.cli.tasks import EnvArgument, find_task
+from haltere.cli.tasks import EnvArgument
 from haltere.deploy import read_contract
 from haltere.env import checker
+from haltere.env.finding import find_task
 from haltere.learn.contract import Contract, differences
 
 

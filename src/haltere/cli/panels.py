@@ -105,6 +105,8 @@ class Contacts(Panel):
             edges = np.flatnonzero(np.diff(touching, prepend=False, append=False)) * self.env.dt
             spans = [(start, stop - start) for start, stop in edges.reshape(-1, 2)]
             axes.broken_barh(spans, (row - 0.35, 0.7), color="0.25", linewidth=0)
+        if not np.any(self.samples):
+            axes.text(0.5, 0.5, "nothing touched", ha="center", transform=axes.transAxes)
         axes.set_yticks(range(len(self.contacts.names)), self.contacts.names)
         axes.set(xlim=(0, self.seconds[-1]), ylim=(len(self.contacts.names) - 0.5, -0.5))
         axes.set(title="Contacts of environment 0", xlabel="time (s)")

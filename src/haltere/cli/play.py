@@ -9,15 +9,17 @@ import typer
 
 from haltere._checks import integer, number, positive
 from haltere._extras import require_extra
+from haltere._files import require_unused
 from haltere.cli.run import MAX_SECONDS, conclude, record
 from haltere.cli.tables import Table, print_tables
-from haltere.cli.tasks import find_task, task_of_run
+from haltere.cli.tasks import task_of_run
 from haltere.env.batch import BatchEnv
 from haltere.env.commands import VelocityCommandManager
 from haltere.env.entity import roaming_entity
+from haltere.env.finding import find_task
 from haltere.env.playing import Policy
 from haltere.learn.exporting import export as export_to
-from haltere.learn.runs import Run, require_unused
+from haltere.learn.runs import Run
 
 if TYPE_CHECKING:
     from haltere.learn.training import Trainer

@@ -22,10 +22,11 @@ from haltere._files import replacing
 from haltere._timing import steps_to_cover
 from haltere.cli.figure import Recording
 from haltere.cli.tables import Table, print_tables
-from haltere.cli.tasks import Address, EnvArgument, Workers, find_task
+from haltere.cli.tasks import Address, EnvArgument, Workers
 from haltere.cli.video import filming
 from haltere.env.batch import BatchEnv
 from haltere.env.entity import roaming_entity
+from haltere.env.finding import find_task
 from haltere.env.info import Info
 from haltere.physics.picture import Picture
 

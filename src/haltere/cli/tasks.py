@@ -7,8 +7,6 @@ import typer
 from haltere.env.finding import Task, find_task
 from haltere.learn.runs import Run
 
-__all__ = ["Address", "EnvArgument", "Task", "Workers", "find_task", "task_of_run"]
-
 EnvArgument = Annotated[
     str, typer.Argument(metavar="ENV", help="An id from `haltere list`, or file.py:Class.")
 ]

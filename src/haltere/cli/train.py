@@ -17,14 +17,15 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from haltere import learn
 from haltere._checks import positive
 from haltere._extras import require_extra
-from haltere._files import replacing
+from haltere._files import replacing, require_unused
 from haltere.cli.figure import save_curves
 from haltere.cli.interrupts import deferring
 from haltere.cli.tables import Table, print_tables
-from haltere.cli.tasks import Address, Task, Workers, find_task, task_of_run
+from haltere.cli.tasks import Address, Workers, task_of_run
 from haltere.cli.video import filming
 from haltere.env.batch import BatchEnv
-from haltere.learn.runs import Run, require_unused
+from haltere.env.finding import Task, find_task
+from haltere.learn.runs import Run
 from haltere.learn.settings import Settings, defaults_of, read_settings
 from haltere.learn.shards import set_statistics, statistics_of
 from haltere.physics.picture import Picture

@@ -76,7 +76,7 @@ def action_columns(env: BatchEnv) -> Iterator[Row]:
     ]
     if controllers := [block for block in env.blocks if isinstance(block, ControllerBlock)]:
         outermost = controllers[-1]
-        meaning = f"input of {type(outermost).__name__}"
+        meaning = f"{type(outermost).__name__}'s input"
         names = outermost.action_names or [f"action[{i}]" for i in range(space.shape[0])]
         columns = [(name, meaning, "", 1.0, 0.0, (0, 0)) for name in names]
     elif not columns:

@@ -26,7 +26,10 @@ def per_name(
     values = values if values.ndim else np.full(len(names), values)
     if isinstance(setting, Mapping):
         for pattern, value in reversed(list(setting.items())):
-            chosen = match(f"name in {what}:", pattern, names)
+            try:
+                chosen = match("name", pattern, names)
+            except ValueError as error:
+                raise ValueError(f"{what} applies only to what is driven here: {error}") from None
             values[chosen] = read(f"{what}[{pattern!r}]", value)
     elif read in (number, non_negative) and isinstance(setting, list | tuple | np.ndarray):
         raise ValueError(f"{what} must be a number or {{pattern: value}}, got {setting!r:.80}")

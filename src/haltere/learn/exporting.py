@@ -14,11 +14,11 @@ import numpy as np
 from haltere import deploy
 from haltere._checks import Array
 from haltere._extras import require_extra
+from haltere._files import require_unused
 from haltere.env.batch import BatchEnv
 from haltere.env.playing import on_loan
 from haltere.env.single import SingleEnv
 from haltere.learn.contract import Contract, Entry, managers_in_force
-from haltere.learn.runs import require_unused
 from haltere.learn.shards import set_statistics, statistics_of
 
 _MAX_TESTS = 16  # steps in each of two episodes

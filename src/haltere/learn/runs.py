@@ -82,12 +82,6 @@ class Run:
             raise ValueError(f"cannot read {files[-1]}: {_cause(error)}{way_out}") from None
 
 
-def require_unused(folder: Path, advice: str) -> None:
-    """Hidden files do not count: a killed command may have left one."""
-    if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
-        raise FileExistsError(f"{folder} exists and is not an empty folder: {advice}")
-
-
 class _Later(ValueError):
     pass
 

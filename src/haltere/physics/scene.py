@@ -102,6 +102,8 @@ class Scene:
 
     def add_floor(self, *, height: float = 0.0) -> mujoco.MjsGeom:
         """Add an endless plane named "floor". A contact with it has the other geom's friction."""
+        if self._editable("be given a floor").geom("floor") is not None:
+            raise ValueError(f"{self._title} already has a geom 'floor': leave out add_floor()")
         return self._add_plane("floor", height)
 
     def replace_floor(self, name: str) -> mujoco.MjsGeom:

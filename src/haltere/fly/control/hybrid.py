@@ -138,7 +138,9 @@ class Hybrid:
 
 
 class HybridWalking(ControllerBlock):
-    """`Hybrid` as a block of a fly's task. Make it in `config()`.
+    """Walks the fly under a descending drive to each side: oscillators, steps and reflexes.
+
+    It is `Hybrid` as a block of a fly's task. Make it in `config()`.
 
     Attributes:
         phases, magnitudes, net_corrections: `(N, 6)`, live.
