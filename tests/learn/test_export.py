@@ -159,7 +159,7 @@ def test_a_users_own_recurrent_or_seeing_runner_is_exported(task, model, tmp_pat
         ({"joint_pos": [np.inf] * 12}, "joint_pos is not finite"),
         ({"command": "fast"}, "not an array of numbers"),
         ({"imu_quat": [0] * 4}, "no unit quaternion"),
-        ({"gyro": [1e300] * 3}, "overflows"),
+        ({"gyro": [1e300] * 3}, "gyro is not finite in float32"),
     ],
 )
 def test_a_bad_reading_is_refused_and_changes_nothing(trained, bad, message):
