@@ -120,6 +120,21 @@ def test_a_fly_sees_its_own_legs_and_another_fly():
     assert watched[0].sum() > 20 and not watched[1].any()
 
 
+def test_a_batchs_eyes_agree_on_any_threads_and_see_a_colour_change_later():
+    seen = []
+    for threads in 1, 2:
+        options = {"fly": Fly(enable_vision=True), "arena": with_ball(), "num_threads": threads}
+        env = gymnasium.make_vec("haltere/FlyTurn-v0", 3, **options)
+        env.reset(seed=0)
+        before = env.step(np.ones((3, 2)))[0]
+        env.world.param("geom_rgba")[1, env.world.id("geom", "ball")] = 1
+        after = env.step(np.ones((3, 2)))[0]
+        lost = (dark(before).sum(axis=(1, 2)) - dark(after).sum(axis=(1, 2))).tolist()
+        assert lost[1] > 5 > max(lost[0], lost[2])
+        seen.append([before["vision"], after["vision"]])
+    np.testing.assert_array_equal(*seen)
+
+
 def test_the_arenas_hooks_hide_a_thing_from_the_eyes_alone():
     class Shy(FlatTerrain):
         def pre_visual_render_hook(self, physics):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,7 @@ from haltere.fly.body.model import EYES, SEEN_GROUPS
 from haltere.fly.senses.base import Sense
 from haltere.observation.term import described
 from haltere.physics.rays import Caster, Rays
-from haltere.physics.rays.tracing import Results, trace
+from haltere.physics.rays.tracing import Results, Stage, stages_of, trace
 
 if TYPE_CHECKING:
     from haltere.fly.body.fly import Fly
@@ -62,6 +63,8 @@ class Eyes(Sense):
         self._taken_at = rig.buffer("vision_step", dtype=np.int64)
         self._due = np.empty(source.num_envs, np.intp)
         self._raw = None
+        self._one: Array = np.empty(1, np.intp)
+        self._stages: list[Stage] = []
         if fly.render_raw_vision:
             pixels, self._lit = retina.pixel_rays(*np.indices((retina.nrows, retina.ncols)))
             spread = math.sqrt(field / self._lit.size)
@@ -93,23 +96,39 @@ class Eyes(Sense):
         return np.diff(_period(np.arange(self._episodes.steps[0] + 1), self._per_step)) > 0
 
     def _refresh(self, rows: Array) -> None:
-        both, frames = np.empty(2 * len(rows), np.intp), np.empty((2 * len(rows), 4, 3))
+        threads = self._episodes.source.num_threads
+        with self.around():
+            if (threads == 1 or len(rows) == 1) and self._raw is None and self._caster.steady():
+                self._look_in_turn(rows)
+                return
+            place, both, frames, results = self._views(rows)
+            place()
+            trace(self._caster.scenery(both, lit=True), self._rays, frames, results, threads)
+            if self._raw is not None:
+                pos, mat = frames[:, 3], frames[:, :3]
+                raw = self._caster.colours(self._pixels, pos, mat, envs_idx=both, dtype=np.uint8)
+                self._raw[rows] = (raw * self._lit[..., None]).reshape(-1, *self._raw.shape[1:])
+
+    def _look_in_turn(self, rows: Array) -> None:
+        """Setting up a cast costs half as much as making it, so all flies share one."""
+        if not self._stages:
+            place, both, frames, results = self._views(self._one)
+            scenery = self._caster.scenery(both, lit=True)
+            self._stages = [place, *stages_of(scenery, self._rays, frames, results)]
+        for self._one[0] in rows.tolist():
+            for stage in self._stages:
+                stage()
+
+    def _views(self, rows: Array) -> tuple[Stage, Array, Array, Results]:
+        """What finds these flies' eyes, the rows and frames that it fills, and where light goes."""
+        both, frames = np.zeros(2 * len(rows), np.intp), np.empty((2 * len(rows), 4, 3))
 
         def absorb(colours: Array, eyes: slice, tiles: slice) -> None:
             lenses = self._ommatidia[tiles], self._per_lens, self._pale
             _absorb(colours, *lenses, eyes.start, rows, self.frame)
 
-        with self.around():
-            _place(rows, self._eyes, *self._sites, both, frames)
-            scenery, threads = (
-                self._caster.scenery(both, lit=True),
-                self._episodes.source.num_threads,
-            )
-            trace(scenery, self._rays, frames, Results(absorb=absorb), threads)
-            if self._raw is not None:
-                pos, mat = frames[:, 3], frames[:, :3]
-                raw = self._caster.colours(self._pixels, pos, mat, envs_idx=both, dtype=np.uint8)
-                self._raw[rows] = (raw * self._lit[..., None]).reshape(-1, *self._raw.shape[1:])
+        place = partial(_place, rows, self._eyes, *self._sites, both, frames)
+        return place, both, frames, Results(absorb=absorb)
 
 
 @kernel

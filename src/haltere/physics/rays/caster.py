@@ -145,6 +145,12 @@ class Caster:
         look = self._appearance(looks, rows, shadows) if lit else None
         return Scenery(rows, geometry, self._height_fields, self._meshes, self._tree_depth, look)
 
+    def steady(self) -> bool:
+        """Whether only poses change, so that a `scenery` stays true and suits any environment."""
+        source, shapes = self.source, ("geom_size", "hfield_size", "hfield_data", *_PLACEMENT)
+        varied = any(map(source.varies, shapes)) or looks_vary(source) or lights_vary(source)
+        return not (varied or self._lights_move)
+
     def _appearance(self, looks: Array, rows: Array, shadows: bool) -> Appearance:
         model = self.source.model
         if self._textures is None:

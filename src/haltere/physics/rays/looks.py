@@ -25,7 +25,7 @@ _LOOK_FIELDS = (
 
 
 def looks_vary(source: Source) -> bool:
-    return any(source.varies(name) for name in _LOOK_FIELDS)
+    return any(map(source.varies, _LOOK_FIELDS))
 
 
 def looks_of(source: Source) -> Array:

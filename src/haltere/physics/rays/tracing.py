@@ -1,5 +1,6 @@
 """Run the stages of a cast over pieces that fit the cache, on several threads."""
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ from haltere.physics.rays.layout import (
     RAY,
     TILE,
 )
-from haltere.physics.rays.scenery import Appearance, Scenery
+from haltere.physics.rays.scenery import Scenery
 from haltere.physics.rays.simd import aligned
 
 MAX_CAST = 1 << 30
@@ -57,62 +58,76 @@ def require_castable(environments: int, rays: int) -> None:
 
 def trace(scenery: Scenery, rays: Rays, frames: Array, results: Results, threads: int) -> None:
     """Fill `results`. `frames` is `(environments, 4, 3)`: a rotation matrix, then a position."""
-    if rays.headlight is not None and (look := scenery.appearance) is not None:
-        _aim_headlight(frames, rays.headlight, look.lights)
-    count, tiles, geoms = len(frames), len(rays.order), max(len(scenery.geometry.kinds), 1)
+
+    def run(piece: tuple[slice, slice]) -> None:
+        for stage in _stages_of_piece(scenery, rays, frames, results, *piece):
+            stage()
+
+    for stage in _aiming(scenery, rays, frames):
+        stage()
+    share_out(run, _pieces(scenery, rays, results, threads), threads)
+
+
+def stages_of(scenery: Scenery, rays: Rays, frames: Array, results: Results) -> list[Stage]:
+    """`trace` for a small cast that is made again and again: call each, in order.
+
+    They read the arrays of `scenery` and `frames` as those then stand, and keep their work space.
+    """
+    pieces = _pieces(scenery, rays, results, 1)
+    every = (_stages_of_piece(scenery, rays, frames, results, *piece) for piece in pieces)
+    return [*_aiming(scenery, rays, frames), *itertools.chain(*every)]
+
+
+def _aiming(scenery: Scenery, rays: Rays, frames: Array) -> list[Stage]:
+    if rays.headlight is None or (look := scenery.appearance) is None:
+        return []
+    return [partial(_aim_headlight, frames, rays.headlight, look.lights)]
+
+
+def _pieces(
+    scenery: Scenery, rays: Rays, results: Results, threads: int
+) -> list[tuple[slice, slice]]:
+    """Which environments and which tiles go together."""
+    count, tiles, geoms = len(scenery.rows), len(rays.order), max(len(scenery.geometry.kinds), 1)
     # Threads need long pieces, to spend their time outside the interpreter's lock.
     piece = _SMALL_PIECE if results.absorb is not None and threads == 1 else _PIECE
     room = max(GROUP, min(piece, _PAIRS // geoms // GROUP * GROUP))
     together = max(1, min(room // tiles, _SHAPES // geoms))
-    pieces = [
+    return [
         (slice(e, e + together), slice(t, t + room))
         for e in range(0, count, together)
         for t in range(0, tiles, room)
     ]
-    share_out(lambda piece: _trace_piece(scenery, rays, frames, results, *piece), pieces, threads)
 
 
-def stages_of(
-    scenery: Scenery, rays: Rays, frames: Array, hits: tuple[Array, Array]
-) -> list[Stage]:
-    """`trace` for a few rays that are cast again and again: call each, in order, to fill `hits`.
-
-    They read `scenery` and `frames` as those then stand, and allocate nothing.
-    """
-    bounds = rays.tiles, rays.cone, rays.cones
-    stages, found, _ = _search(scenery, scenery.rows, frames, *bounds, rays.inside, False)
-    return [*stages, partial(_scatter, found, rays.order, *hits)]
-
-
-def _trace_piece(
+def _stages_of_piece(
     scenery: Scenery, rays: Rays, frames: Array, results: Results, envs: slice, part: slice
-) -> None:
+) -> list[Stage]:
     rows, frames = scenery.rows[envs], frames[envs]
     tiles, order = rays.tiles[:, part], rays.order[part]
     cones = rays.cones[:, part.start // GROUP : part.stop // GROUP]
     lit = results.colour is not None or results.absorb is not None
-    hits, shapes = _nearest(scenery, rows, frames, tiles, rays.cone, cones, rays.inside, lit)
+    stages, hits, shapes = _search(scenery, rows, frames, tiles, rays.cone, cones, rays.inside, lit)
     if results.hits is not None:
-        _scatter(hits, order, results.hits[0][envs], results.hits[1][envs])
-    if lit and (look := scenery.appearance) is not None:
-        light = _light(scenery, look, envs, frames, tiles, hits)
-        paint.paint(
-            tiles, hits, shapes, frames, rows, scenery.geometry.kinds, look.has_uv, look.looks,
-            look.textures, look.texels, look.sky, np.float32(rays.spread), light,
-            aligned(paint.WORK),
-        )  # fmt: skip
-        if results.absorb is not None:
-            results.absorb(light, envs, part)
-        if (colour := results.colour) is not None:
-            scale, offset = (255, 0.5) if colour.dtype == np.uint8 else (1, 0)
-            _scatter_colours(light, order, np.float32(scale), np.float32(offset), colour[envs])
-
-
-def _nearest(*arguments: Any) -> tuple[Array, Array]:
-    stages, hits, shapes = _search(*arguments)
-    for stage in stages:
-        stage()
-    return hits, shapes
+        stages.append(partial(_scatter, hits, order, results.hits[0][envs], results.hits[1][envs]))
+    if not lit or (look := scenery.appearance) is None:
+        return stages
+    lights, light = look.lights[envs], aligned(*hits.shape[:2], 4, TILE)
+    shaded, work = np.empty((look.shadows, *hits.shape[:2], TILE), np.bool_), aligned(lighting.WORK)
+    if look.shadows:
+        stages.append(partial(_shade, scenery, rows, frames, tiles, hits, lights, shaded, work))
+    stages.append(partial(lighting.illuminate, tiles, hits, frames, lights, shaded, light, work))
+    stages.append(partial(
+        paint.paint, tiles, hits, shapes, frames, rows, scenery.geometry.kinds, look.has_uv,
+        look.looks, look.textures, look.texels, look.sky, np.float32(rays.spread), light,
+        aligned(paint.WORK),
+    ))  # fmt: skip
+    if results.absorb is not None:
+        stages.append(partial(results.absorb, light, envs, part))
+    if (colour := results.colour) is not None:
+        scale, offset = map(np.float32, (255, 0.5) if colour.dtype == np.uint8 else (1, 0))
+        stages.append(partial(_scatter_colours, light, order, scale, offset, colour[envs]))
+    return stages
 
 
 def _search(
@@ -134,20 +149,19 @@ def _search(
     return stages, hits, shapes
 
 
-def _light(
-    scenery: Scenery, look: Appearance, envs: slice, frames: Array, tiles: Array, hits: Array
-) -> Array:
-    lights, work = look.lights[envs], aligned(lighting.WORK)
-    shaded = np.empty((look.shadows, *hits.shape[:2], TILE), np.bool_)
-    for index in range(look.shadows):
-        feelers = aligned(*hits.shape[:2], RAY, TILE)
+def _shade(
+    scenery: Scenery, rows: Array, frames: Array, tiles: Array, hits: Array, lights: Array,
+    shaded: Array, work: Array,
+) -> None:  # fmt: skip
+    """For each light that casts a shadow, whether something hides it from each hit."""
+    feelers = aligned(*hits.shape[:2], RAY, TILE)
+    for index in range(len(shaded)):
         lighting.shadow_rays(tiles, hits, frames, lights, index, feelers, work)
         bounds = culling.everywhere(), culling.cones(feelers)
-        blockers, _ = _nearest(scenery, scenery.rows[envs], frames, feelers, *bounds, IGNORE, False)
+        stages, blockers, _ = _search(scenery, rows, frames, feelers, *bounds, IGNORE, False)
+        for stage in stages:
+            stage()
         shaded[index] = blockers[:, :, GEOM] >= 0
-    light = aligned(*hits.shape[:2], 4, TILE)
-    lighting.illuminate(tiles, hits, frames, lights, shaded, light, work)
-    return light
 
 
 @kernel

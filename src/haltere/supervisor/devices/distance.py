@@ -10,7 +10,7 @@ from haltere._checks import Array, integer
 from haltere.physics.cameras import VISIBLE_GROUPS
 from haltere.physics.rays import Caster, Rays
 from haltere.physics.rays.source import Single
-from haltere.physics.rays.tracing import stages_of
+from haltere.physics.rays.tracing import Results, stages_of
 from haltere.supervisor.devices.base import FLAWS, Sensor
 from haltere.supervisor.devices.lookup import lookup_table, respond_to_rays
 
@@ -64,7 +64,7 @@ class Beams:
         self._rays, self._tables, self._sensors = rays, tables, np.vstack([self._sensors, row])
         bundle = Rays(rays[:, 3:6], origins=rays[:, :3], far=rays[:, 6], inside="ignore")
         hits = np.empty((1, len(rays)), np.float32), np.empty((1, len(rays)), np.int32)
-        self._stages = stages_of(self._scenery, bundle, self._frame, hits)
+        self._stages = stages_of(self._scenery, bundle, self._frame, Results(hits))
         self._given = *hits, self._reflects, self._sensors, tables
         self._values = np.empty(len(self._sensors))
         return len(self._sensors) - 1
