@@ -183,3 +183,20 @@ def test_a_tendons_servo_that_would_fight_a_motor_gives_a_warning():
     started(lambda env: TorqueActionManager(env, "wrist"), xml)
     started(lambda env: [TorqueActionManager(env), ActuatorActionManager(env, "squeeze")], xml)
     started(TorqueActionManager, xml.replace("position", "motor").replace('kp="100"', ""))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"limits": (-1, 1), "soft_limit": 0.5}, "which limits replaces"),
+        ({"default_pos": {"shoulder": 0}}, "default_pos applies only to what is driven here"),
+    ],
+)
+def test_a_setting_that_would_have_no_effect_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        started(lambda env: PositionActionManager(env, "elbow", kp=1, **options))
+
+
+def test_a_motors_figures_say_when_they_are_known():
+    with pytest.raises(AttributeError, match="max_force is known once the model is built"):
+        started(lambda env: PositionActionManager(env, "elbow", kp=1).max_force)

@@ -333,3 +333,10 @@ def test_a_camera_follows_a_change_of_group_and_of_the_whole_model():
     assert depth() == pytest.approx(0.9)
     env.model, env.data = other.model, other.data
     assert depth() == pytest.approx(1.4)
+
+
+def test_assigning_ctrl_drives_the_actuators():
+    env = Arm()
+    env.ctrl = np.full(env.model.nu, 0.7)
+    env.ctrl[0] = 0.2
+    assert env.data.ctrl.tolist() == [0.2] + [0.7] * (env.model.nu - 1)

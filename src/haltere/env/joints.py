@@ -1,8 +1,9 @@
 """Position, velocity and torque control of joints, whatever actuators the model came with."""
 
 import warnings
+from collections.abc import Mapping
 from types import ModuleType
-from typing import TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 import mujoco
 import numpy as np
@@ -30,6 +31,20 @@ class JointOptions(TypedDict, total=False):
     delay_step: Delay
 
 
+class _Unbuilt:
+    """Stands in for an attribute until the build sets it."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, manager: object, owner: type) -> "_Unbuilt":
+        if manager is None:
+            return self
+        raise AttributeError(
+            f"{self._name} is known once the model is built, after config(): read it in a term"
+        )
+
+
 class JointActionManager(ActionManager):
     """Drives hinge and slide joints. It adds an actuator to a joint, or takes over the one there.
 
@@ -53,8 +68,11 @@ class JointActionManager(ActionManager):
         joint_limits: `(2, k)`, the joints' ranges in the model.
     """
 
-    kp: Array
-    kv: Array
+    if TYPE_CHECKING:
+        kp: Array
+        kv: Array
+    else:
+        kp, kv, max_force, default_pos, joint_limits = (_Unbuilt() for _ in range(5))
     target_gain: str | None = None
     """Which gain multiplies the target, if either."""
     _units: tuple[str, str]  # of a hinge's target and of a slide's
@@ -247,6 +265,8 @@ class PositionActionManager(JointActionManager):
     ) -> None:
         self._gains = kp, kv
         self._soft_limit = number("soft_limit", soft_limit, 0, 1)
+        if self._soft_limit < 1 and not isinstance(options.get("limits"), Mapping | None):
+            raise ValueError("soft_limit narrows the joints' own ranges, which limits replaces")
         super().__init__(env, joints, options)
 
     def _arguments(self) -> list[str]:

@@ -59,6 +59,15 @@ class NamedPhysics:
         """Write all `nu` controls."""
         self.data.ctrl[:] = checked("ctrl", ctrl, self.model.nu)
 
+    @property
+    def ctrl(self) -> Array:
+        """The live controls. Assigning to it is `set_ctrl`."""
+        return self.data.ctrl
+
+    @ctrl.setter
+    def ctrl(self, ctrl: ArrayLike) -> None:
+        self.set_ctrl(ctrl)
+
     def set_joint_qpos(self, qpos: ArrayLike | Mapping[str, ArrayLike]) -> None:
         """Write all of `qpos`, or `{joint: values}`."""
         self._set_joints("qpos", qpos)
