@@ -110,7 +110,7 @@ def test_the_space_of_the_models_own_actuators_reaches_their_limits():
     [
         ({"joints": "elbo"}, "joint 'elbo'; did you mean 'elbow'"),
         ({"kp": None}, "kp is needed for 'shoulder', 'elbow', 'finger'"),
-        ({"kv": {"knee": 1}}, "kv: 'knee'"),
+        ({"kv": {"knee": 1}}, "kv applies .* 'knee'"),
         ({"kp": -1}, "kp must be at least 0"),
         ({"scale": {"elbow": 1}}, "scale is needed for 'shoulder', 'finger'"),
         ({"default_pos": 1}, "default_pos of 'elbow' is 1, outside its range"),

@@ -81,7 +81,7 @@ def test_far_from_the_limits_a_command_passes_unchanged():
             lambda: PDController(started(xml=RAIL), kp=1, kd=1),
             "one action manager is a TorqueActionManager",
         ),
-        (lambda: PDController(torques(), kp={"y": 1}, kd=1), "kp: 'y'"),
+        (lambda: PDController(torques(), kp={"y": 1}, kd=1), "kp applies .* 'y'"),
         (lambda: PDController(torques(), kp=1, kd=1, position="wide"), "'wide' has shape"),
         (
             lambda: MotorSafetyLimit(torques(), kp=1, kd=1, soft_position_margin=2),
