@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from haltere._checks import Array, vector
+from haltere._jit import kernel
 from haltere.fly.body import anatomy
 from haltere.fly.episodes import Episodes
 from haltere.fly.senses.base import Sense
@@ -110,7 +111,7 @@ class Rig:
                 targets = stabiliser(*sensed)
                 ctrl[self._neck] = vector("what head_stabilization_model returns", targets, 2)
         elif stabiliser is not None:
-            self.ctrl[:, self._neck] = -body.state()[:, 2, :2]
+            _level(body.state(), self._neck, self.ctrl)
 
     def after_physics(self, steps: int) -> None:
         """Take note of so many physics steps, which the episodes have counted."""
@@ -135,3 +136,10 @@ class Rig:
         if len(self._neck):
             info["neck_actuation"] = self.ctrl.take(self._neck, axis=1)
         return info
+
+
+@kernel
+def _level(state: Array, neck: Array, ctrl: Array) -> None:
+    """Turn the head against the thorax's roll and pitch."""
+    for i in range(len(ctrl)):
+        ctrl[i, neck[0]], ctrl[i, neck[1]] = -state[i, 2, 0], -state[i, 2, 1]
