@@ -31,6 +31,15 @@ def test_a_step_is_smooth_all_the_way_round_and_shrinks_to_the_neutral_pose():
     ]
 
 
+def test_each_phase_may_have_a_magnitude_of_its_own():
+    phases, sizes = [0.5, 2.0, 4.0], [0.0, 0.3, 1.2]
+    singly = [STEPS.get_joint_angles("RF", *pair) for pair in zip(phases, sizes, strict=True)]
+    np.testing.assert_array_equal(STEPS.get_joint_angles("RF", phases, sizes).T, singly)
+    np.testing.assert_array_equal(STEPS.get_joint_angles("RF", 2.0, sizes)[:, 1], singly[1])
+    with pytest.raises(ValueError, match="one for each phase"):
+        STEPS.get_joint_angles("RF", phases, sizes[:2])
+
+
 @pytest.mark.parametrize("gait", ["tripod", "tetrapod", "wave"])
 def test_oscillators_lock_into_their_gait_at_their_frequency(gait):
     biases = get_cpg_biases(gait)

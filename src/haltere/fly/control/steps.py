@@ -49,13 +49,21 @@ class PreprogrammedSteps:
         """The 42 neutral angles, in the order of `all_leg_dofs`."""
         return self._neutral.flatten()
 
-    def get_joint_angles(self, leg: str, phase: ArrayLike, magnitude: float = 1.0) -> Array:
-        """One leg's angles: `(7,)` for one phase, or `(7, n)` for several."""
+    def get_joint_angles(self, leg: str, phase: ArrayLike, magnitude: ArrayLike = 1.0) -> Array:
+        """One leg's angles: `(7,)`, or `(7, n)` for `n` phases, `n` magnitudes or both."""
         require_known("leg", [leg], self.legs)
-        given = numeric("phase", phase).astype(np.float64)
-        phases = np.repeat(given.reshape(-1, 1), 6, axis=1)
-        angles = self._angles(phases, np.full(phases.shape, float(magnitude)))
-        return angles[:, self.legs.index(leg)].T.reshape(7, *given.shape)
+        given, size = numeric("phase", phase), numeric("magnitude", magnitude)
+        try:
+            shape = np.broadcast_shapes(given.shape, size.shape)
+        except ValueError:
+            raise ValueError(
+                f"magnitude must be one number or one for each phase, got shape {size.shape} "
+                f"for phases of shape {given.shape}"
+            ) from None
+        phases, sizes = np.empty((2, *shape, 6))
+        phases[...], sizes[...] = given[..., None], size[..., None]
+        angles = self._angles(phases.reshape(-1, 6), sizes.reshape(-1, 6))
+        return angles[:, self.legs.index(leg)].T.reshape(7, *shape)
 
     def get_adhesion_onoff(self, leg: str, phase: float) -> bool:
         """Whether the leg is in stance."""
