@@ -78,7 +78,7 @@ def visualize_visual_input(
             "each step needs a reading, a raw picture and an entry in the mask, "
             f"but there are {counts[0]}, {counts[1]} and {counts[2]}"
         )
-    if not len(shown := np.flatnonzero(vision_update_mask)):
+    if not (shown := np.flatnonzero(vision_update_mask).tolist()):
         raise ValueError("the eyes took no frame in these steps")
     rate = positive("vision_refresh_rate", vision_refresh_rate)
     fps, path = rate * positive("playback_speed", playback_speed), Path(output_path)
