@@ -6,10 +6,12 @@ import pytest
 from flygym_records import recorded
 
 from haltere.fly import (
+    BaseArena,
     Camera,
     FlatTerrain,
     Fly,
     KinematicPose,
+    ObstacleOdorArena,
     PreprogrammedSteps,
     SingleFlySimulation,
     Tethered,
@@ -139,7 +141,9 @@ def test_a_batched_task_refuses_hooks_that_it_would_not_call():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_pose_file_gives_radians(tmp_path, encoding):
     (tmp_path / "pose.yaml").write_text("joints:\r\n  joint_LFTibia: 90  # °\r\n", encoding)
-    assert dict(KinematicPose.from_yaml(tmp_path / "pose.yaml")) == {"joint_LFTibia": np.pi / 2}
+    assert dict(KinematicPose.from_yaml(pose_file=tmp_path / "pose.yaml")) == {
+        "joint_LFTibia": np.pi / 2
+    }
 
 
 def test_the_contact_sensors_name_the_bodies_behind_the_observation():
@@ -169,9 +173,26 @@ def test_flygyms_hooks_that_are_never_called_here_are_refused():
     drawing = type("Drawing", (Camera,), {"render": lambda *_: None})
     with pytest.raises(ValueError, match=r"Drawing.render\(\) would never be called"):
         SingleFlySimulation(fly, drawing(fly.spec.worldbody, "camera_top"))
-    pinning = type("Pinning", (FlatTerrain,), {"spawn_entity": lambda *_: None})
-    with pytest.raises(ValueError, match=r"Pinning.spawn_entity\(\) would never be called"):
-        SingleFlySimulation(fly, arena=pinning())
+    for hook in "spawn_entity", "init_lights":
+        own = type("Own", (FlatTerrain,), {hook: lambda *_: None})
+        with pytest.raises(ValueError, match=rf"Own.{hook}\(\) would never be called"):
+            SingleFlySimulation(fly, arena=own())
+
+
+class Icy(BaseArena):
+    friction = (0.2, 0.005, 0.0001)
+
+
+class Wrapping(BaseArena):
+    def __init__(self, terrain):
+        self.root_element, self.friction = terrain.root_element, tuple(terrain.friction)
+
+
+@pytest.mark.parametrize("wrap", [lambda arena: arena, Wrapping, ObstacleOdorArena])
+def test_the_friction_of_an_arenas_class_reaches_the_feet(wrap):
+    for arena in Icy(), Wrapping(Icy()):
+        sim = SingleFlySimulation(Fly("ann"), arena=wrap(arena))
+        assert sim.model.geom("ann/LFTarsus5").friction[0] == pytest.approx(0.6)
 
 
 def test_a_camera_on_an_arena_that_was_left_out_is_named():

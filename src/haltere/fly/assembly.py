@@ -21,6 +21,10 @@ _ELEMENTS = {
     "joint": "joints", "light": "lights", "material": "materials", "sensor": "sensors",
     "site": "sites", "tendon": "tendons",
 }  # fmt: skip
+_ABSENT_HOOKS = {  # of FlyGym's arenas
+    "spawn_entity": "override get_spawn_position(), and set tethers = True to fix the thorax",
+    "init_lights": "rename it, call it in __init__, and let it edit self.spec.lights",
+}
 
 
 class Elements:
@@ -97,11 +101,9 @@ def _check(flies: Sequence[Fly], arena: BaseArena) -> None:
             raise ValueError(f"{name} must be a {kind.__name__}, got {value!r:.80}")
     if not isinstance(getattr(arena, "spec", None), mujoco.MjSpec):
         raise ValueError(f"{type(arena).__name__}.__init__ must call super().__init__()")
-    if hasattr(arena, "spawn_entity"):
-        raise ValueError(
-            f"{type(arena).__name__}.spawn_entity() would never be called: override "
-            "get_spawn_position(), and set tethers = True to fix the thorax"
-        )
+    for hook, instead in _ABSENT_HOOKS.items():
+        if hasattr(arena, hook):
+            raise ValueError(f"{type(arena).__name__}.{hook}() would never be called: {instead}")
     names = _names(flies)
     if repeated := [name for name in names if names.count(name) > 1]:
         raise ValueError(f"two flies are named {repeated[0]!r}")

@@ -22,14 +22,16 @@ class BaseArena(Remade):
     Attributes:
         spec: Its `MjSpec`, which may be edited until a simulation is made from it.
         friction: Sliding, torsional and rolling. A contact has the mean of this and the fly's.
+            Unless it is given, it is the class's.
     """
 
+    friction: Sequence[float] | Array = FRICTION
     tethers = False
     """Whether a fly's thorax is fixed in place."""
     _now: "tuple[Episodes, int] | None" = None
 
-    def __init__(self, friction: Sequence[float] = FRICTION) -> None:
-        self.friction = vector("friction", friction, 3)
+    def __init__(self, friction: Sequence[float] | Array | None = None) -> None:
+        self.friction = vector("friction", self.friction if friction is None else friction, 3)
         self.spec = mujoco.MjSpec()
         self.spec.compiler.degree = False
         # Only this integrator keeps servos and contacts this stiff stable at a millisecond.
@@ -44,6 +46,10 @@ class BaseArena(Remade):
     def root_element(self) -> mujoco.MjSpec:
         """FlyGym's name for `spec`."""
         return self.spec
+
+    @root_element.setter
+    def root_element(self, spec: mujoco.MjSpec) -> None:
+        self.spec = spec
 
     @property
     def odor_dimensions(self) -> int:

@@ -117,7 +117,7 @@ class ObstacleOdorArena(_Scented):
     ) -> None:
         if not isinstance(terrain, BaseArena):
             raise ValueError(f"terrain must be an arena, got {terrain!r:.80}")
-        super().__init__(terrain.friction.tolist())
+        super().__init__(terrain.friction)
         self.terrain_arena, self.spec, self.tethers = terrain, terrain.spec.copy(), terrain.tethers
         self.obstacle_positions = table("obstacle_positions", obstacle_positions, None, 2)
         count, colours = len(self.obstacle_positions), numeric("obstacle_colors", obstacle_colors)

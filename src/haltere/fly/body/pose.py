@@ -21,14 +21,14 @@ class KinematicPose(Mapping[str, float]):
         }
 
     @classmethod
-    def from_yaml(cls, path: str | os.PathLike[str]) -> "KinematicPose":
+    def from_yaml(cls, pose_file: str | os.PathLike[str]) -> "KinematicPose":
         """From a FlyGym pose file, which has degrees by joint name under `joints:`."""
         try:
-            content = yaml.safe_load(Path(path).read_bytes())
+            content = yaml.safe_load(Path(pose_file).read_bytes())
         except yaml.YAMLError as error:
-            raise ValueError(f"{path} is not YAML: {' '.join(str(error).split())}") from None
+            raise ValueError(f"{pose_file} is not YAML: {' '.join(str(error).split())}") from None
         if not isinstance(content, dict) or not isinstance(content.get("joints"), dict):
-            raise ValueError(f"{path} has no 'joints:' with an angle for each joint")
+            raise ValueError(f"{pose_file} has no 'joints:' with an angle for each joint")
         return cls({joint: math.radians(angle) for joint, angle in cls(content["joints"]).items()})
 
     def __getitem__(self, joint: str) -> float:
