@@ -71,6 +71,15 @@ def test_an_action_means_what_the_control_mode_says(control, angle):
     assert torque == pytest.approx(0.05 * position, rel=1e-2)  # in µN mm, against the spring
 
 
+def test_a_joints_torque_is_its_motors_alone_while_the_feet_adhere():
+    fly = Fly(enable_adhesion=True, monitored_joints=[*all_leg_dofs, "joint_LFTarsus2"])
+    env = joints_task(fly, dt=0.1)
+    env.reset()
+    angles, _, torques = env.step(np.append(NEUTRAL, np.ones(6)))[0]["joints"]
+    np.testing.assert_allclose(torques[:42], 45 * (NEUTRAL - angles[:42]), atol=0.01)
+    assert 0.1 < abs(torques).max() < 5 and torques[42] == 0
+
+
 def test_velocity_control_turns_a_joint_at_its_target():
     fly = Fly(actuated_joints=["joint_Head_roll"], control="velocity", neck_stiffness=0)
     env = joints_task(fly, arena=Tethered(), dt=0.05)

@@ -60,16 +60,24 @@ class Proprioception:
         )
         joints = self.ids("joint", fly.monitored_joints)
         columns = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
-        self._joints = live("qpos"), live("qvel"), live("qfrc_actuator"), *columns
+        # Not qfrc_actuator: that has the feet's adhesion in it, which the ground bears.
+        self._pull = live("actuator_force")
+        motors = np.array([self._motor(joint) for joint in fly.monitored_joints], np.intp)
+        self._joints = live("qpos"), live("qvel"), self._pull, *columns, motors
         centre = live("subtree_com"), int(model.body_rootid[self.thorax])
         self._motion = self.xipos, self.xmat, live("cvel"), self.thorax, *centre
-        self._pull = live("actuator_force")
         self._observed = self.contacts_of(fly._observed_segments)
 
     def ids(self, kind: str, parts: Iterable[str]) -> Array:
         """Of this fly's bodies, joints or other parts."""
         find = getattr(self._model, kind)
         return np.array([find(f"{self.fly.name}/{part}").id for part in parts], np.intp)
+
+    def _motor(self, joint: str) -> int:
+        """Where the force of the actuator with this joint's name is, or -1 if there is none."""
+        kind = mujoco.mjtObj.mjOBJ_ACTUATOR
+        found = mujoco.mj_name2id(self._model, kind, f"{self.fly.name}/{joint}")
+        return -1 if found < 0 else int(self._model.actuator_outadr[found])
 
     def contacts_of(self, segments: Iterable[str]) -> Array:
         """What `forces` takes: for each segment, where its force, adhesion and normals are."""
@@ -123,13 +131,15 @@ class Proprioception:
 
 
 @kernel
-def _joints(qpos: Array, qvel: Array, torque: Array, angles: Array, dofs: Array) -> Array:
+def _joints(
+    qpos: Array, qvel: Array, forces: Array, angles: Array, dofs: Array, motors: Array
+) -> Array:
     out = np.empty((len(qpos), 3, len(dofs)), np.float32)
     for i in range(len(qpos)):
         for j in range(len(dofs)):
             out[i, 0, j] = qpos[i, angles[j]]
             out[i, 1, j] = qvel[i, dofs[j]]
-            out[i, 2, j] = torque[i, dofs[j]]
+            out[i, 2, j] = forces[i, motors[j]] if motors[j] >= 0 else 0
     return out
 
 
