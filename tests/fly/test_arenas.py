@@ -57,6 +57,12 @@ def test_the_leading_fly_circles_the_origin_clockwise_and_faces_its_way():
     assert (arena.terrain_type, arena.x_range, arena.y_range) == ("blocks", (-3, 3), (-2, 2))
 
 
+def test_the_leading_fly_glides_over_flygyms_pale_chequers_of_5_mm():
+    model = MovingFlyArena().spec.compile()
+    assert set(model.tex_data.tolist()) == {int(255 * 0.4), int(255 * 0.5)}
+    assert model.geom("ground").size[0] / model.material("grid").texrepeat[0] == 5
+
+
 def test_a_seed_gives_the_blocks_flygyms_heights():
     first, second = np.random.RandomState(3).uniform(0.1, 0.5, 2)
     # A third row would have its centres outside the range, so there is none.

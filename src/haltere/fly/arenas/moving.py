@@ -21,7 +21,11 @@ _WEAVE = 3.0  # rad/s
 _PERIOD = math.tau / _WEAVE
 
 
-class MovingObjArena(FlatTerrain):
+class _PaleGround(FlatTerrain):
+    _greys, _repeats = (0.4, 0.5), 60
+
+
+class MovingObjArena(_PaleGround):
     """A black ball that weaves along x, heading along `(1, ±lateral_magnitude cos 3t)`.
 
     Args:
@@ -32,8 +36,6 @@ class MovingObjArena(FlatTerrain):
         lateral_magnitude: 0 is straight.
         seed: Changes which episodes go which way.
     """
-
-    _greys, _repeats = (0.4, 0.5), 60
 
     def __init__(
         self,
@@ -175,7 +177,7 @@ class MovingFlyArena(BaseArena):
         blocks = x_range, y_range, friction, block_size, height_range, ground_alpha, rand_seed
         flat = terrain_type == "flat"
         self._terrain = (
-            FlatTerrain((300, 300), friction, ground_alpha) if flat else BlocksTerrain(*blocks)
+            _PaleGround((300, 300), friction, ground_alpha) if flat else BlocksTerrain(*blocks)
         )
         self.spec = self._terrain.spec
         self.terrain_type, self.x_range, self.y_range = terrain_type, x_range, y_range
