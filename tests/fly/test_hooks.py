@@ -179,6 +179,13 @@ def test_flygyms_hooks_that_are_never_called_here_are_refused():
             SingleFlySimulation(fly, arena=own())
 
 
+def test_a_short_list_of_textures_is_refused_before_it_crashes_mujoco():
+    arena = FlatTerrain()
+    arena.spec.add_material(name="short", textures=["", "grid"])
+    with pytest.raises(ValueError, match="material 'short' lacks an entry"):
+        SingleFlySimulation(Fly(), arena=arena)
+
+
 class Icy(BaseArena):
     friction = (0.2, 0.005, 0.0001)
 

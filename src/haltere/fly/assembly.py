@@ -36,6 +36,13 @@ class Elements:
 
     def copy(self, spec: mujoco.MjSpec, prefix: str = "") -> mujoco.MjSpec:
         """A copy of `spec` in which everything has a name."""
+        for material in spec.materials:
+            # MuJoCo 4.2 would go past the end of a shorter list, and crash.
+            if len(material.textures) != mujoco.mjtTextureRole.mjNTEXROLE.value:
+                raise ValueError(
+                    f"material {material.name!r} lacks an entry for each role of texture: add it "
+                    "without textures=, then set textures[mujoco.mjtTextureRole.mjTEXROLE_RGB]"
+                )
         copied = spec.copy()
         for kind, group in _ELEMENTS.items():
             pairs = zip(getattr(spec, group), getattr(copied, group), strict=True)
