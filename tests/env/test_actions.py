@@ -200,3 +200,14 @@ def test_a_setting_that_would_have_no_effect_is_refused(options, message):
 def test_a_motors_figures_say_when_they_are_known():
     with pytest.raises(AttributeError, match="max_force is known once the model is built"):
         started(lambda env: PositionActionManager(env, "elbow", kp=1).max_force)
+
+
+def test_a_motors_force_leaves_out_adhesion():
+    xml = """<mujoco><worldbody><geom type="plane" size="1 1 1"/>
+      <body name="foot" pos="0 0 0.099"><joint name="z" type="slide"/><geom size="0.1"/></body>
+    </worldbody><actuator><motor joint="z" gear="2"/>
+      <adhesion body="foot" gain="50" ctrlrange="1 2"/></actuator></mujoco>"""
+    env = started(lambda env: TorqueActionManager(env, "z"), xml)
+    env.step(np.full(env.action_shape, 3.0))
+    assert env.world.joint_force("z")[0, 0] == pytest.approx(3 - 50)
+    assert env.action_managers[0].get_dofs_force()[0, 0] == pytest.approx(3)

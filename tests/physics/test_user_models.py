@@ -104,6 +104,11 @@ def test_config_may_edit_the_spec_but_not_after_the_build():
         env.scene.add_floor()
 
 
+def test_a_material_that_would_crash_mujoco_is_refused():
+    with pytest.raises(ValueError, match="material 'grid' lacks an entry"):
+        started(lambda env: env.scene.spec.add_material(name="grid", textures=["", "t"]), ROBOT)
+
+
 def test_a_second_floor_is_refused():
     with pytest.raises(ValueError, match=r"already has a geom 'floor': leave out add_floor"):
         started(lambda env: [env.scene.add_floor(), env.scene.add_floor()], ROBOT)

@@ -108,7 +108,10 @@ class JointActionManager(ActionManager):
     @described(unit=lambda self: self.unit_of("N m", "N"), labels=lambda self: self.names)
     def get_dofs_force(self) -> Array:
         """What the motors applied in the last physics step."""
-        return self.env.world.joint_force(self._patterns)
+        world = self.env.world
+        if self._adhesion:  # which MuJoCo adds to the joints' forces, though the ground bears it
+            return self.env.arrays.take(world.actuator_force, self._outputs, 1) * self._gear
+        return world.joint_force(self._patterns)
 
     def edit_model(self, model: mujoco.MjModel) -> None:
         every = names_in(model, "joint")
@@ -149,7 +152,10 @@ class JointActionManager(ActionManager):
 
     def build(self) -> None:
         world = self.env.world
-        self._patterns = tuple(self.names)
+        self._patterns, model = tuple(self.names), world.model
+        self._adhesion = int(mujoco.mjtTrn.mjTRN_BODY) in model.actuator_trntype
+        self._outputs = model.actuator_outadr[self.actuator_ids].astype(np.intp)
+        self._gear = self.env.arrays.constant(model.actuator_gear[self._outputs, 0])
         start = world.start_qpos[self.qpos_ids].clip(*self.joint_limits)
         self.default_pos = per_name(
             "default_pos", self._options.get("default_pos"), self.names, start

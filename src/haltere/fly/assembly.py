@@ -13,6 +13,7 @@ from haltere.fly.body import anatomy
 from haltere.fly.body.fly import Fly
 from haltere.fly.body.model import MAX_FLIES, harden_contacts, own_collision_bits
 from haltere.fly.senses.proprioception import add_sensors
+from haltere.physics.loading import checked_materials
 from haltere.physics.scene import Scene
 
 GRAVITY = (0.0, 0.0, -9810.0)
@@ -36,14 +37,7 @@ class Elements:
 
     def copy(self, spec: mujoco.MjSpec, prefix: str = "") -> mujoco.MjSpec:
         """A copy of `spec` in which everything has a name."""
-        for material in spec.materials:
-            # MuJoCo 4.2 would go past the end of a shorter list, and crash.
-            if len(material.textures) != mujoco.mjtTextureRole.mjNTEXROLE.value:
-                raise ValueError(
-                    f"material {material.name!r} lacks an entry for each role of texture: add it "
-                    "without textures=, then set textures[mujoco.mjtTextureRole.mjTEXROLE_RGB]"
-                )
-        copied = spec.copy()
+        copied = checked_materials(spec).copy()
         for kind, group in _ELEMENTS.items():
             pairs = zip(getattr(spec, group), getattr(copied, group), strict=True)
             for index, (element, twin) in enumerate(pairs):

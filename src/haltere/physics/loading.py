@@ -89,6 +89,17 @@ def _checked_text(file: Path, folder: Path, seen: set[Path]) -> str:
     return text
 
 
+def checked_materials(spec: mujoco.MjSpec) -> mujoco.MjSpec:
+    """MuJoCo 4.2 would go past the end of a short list of textures, and crash."""
+    for material in spec.materials:
+        if len(material.textures) != mujoco.mjtTextureRole.mjNTEXROLE.value:
+            raise ValueError(
+                f"material {material.name!r} lacks an entry for each role of texture: add it "
+                "without textures=, then set textures[mujoco.mjtTextureRole.mjTEXROLE_RGB]"
+            )
+    return spec
+
+
 def _exclude_base_from_its_children(spec: mujoco.MjSpec) -> None:
     """Links that share a joint overlap. MuJoCo lets them collide if one is fixed to the world."""
 

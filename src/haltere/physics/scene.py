@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from haltere._names import Patterns, match, unknown
-from haltere.physics.loading import load_spec, one_line, prepare
+from haltere.physics.loading import checked_materials, load_spec, one_line, prepare
 
 ModelSource: TypeAlias = str | os.PathLike[str] | mujoco.MjSpec | mujoco.MjModel
 
@@ -75,7 +75,7 @@ class Scene:
         if isinstance(source, mujoco.MjModel):
             self._model = copy.copy(source)
         elif isinstance(source, mujoco.MjSpec):
-            self._spec = prepare(source.copy())
+            self._spec = prepare(checked_materials(source).copy())
         elif isinstance(source, str | os.PathLike):
             self._spec, self._title = load_spec(source), os.fspath(source)
         else:
@@ -224,7 +224,7 @@ class Scene:
         if self._spec is None:
             return self._model
         try:
-            return self._spec.compile()
+            return checked_materials(self._spec).compile()
         except ValueError as error:
             raise ValueError(f"cannot compile {self._title}: {one_line(error)}") from None
 
