@@ -118,7 +118,8 @@ class Term:
     def read_into(self, slot: Array) -> None:
         """Call the term and copy its value, so that nothing ever writes to the term's own array."""
         try:  # not `self()`, whose one more call is a tenth of a small batch's time
-            value = self.fn(**self.params, **self._given)
+            params, given = self.params, self._given
+            value = self.fn(**params, **given) if params or given else self.fn()
         except Exception as error:
             error.add_note(f"in {self.title}")
             raise

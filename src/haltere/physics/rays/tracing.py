@@ -109,7 +109,8 @@ def _stages_of_piece(
     lit = results.colour is not None or results.absorb is not None
     stages, hits, shapes = _search(scenery, rows, frames, tiles, rays.cone, cones, rays.inside, lit)
     if results.hits is not None:
-        stages.append(partial(_scatter, hits, order, results.hits[0][envs], results.hits[1][envs]))
+        distance, geom = results.hits[0][envs], results.hits[1][envs]
+        stages.append(partial(_scatter, hits, order, len(order) == len(rays.order), distance, geom))
     if not lit or (look := scenery.appearance) is None:
         return stages
     lights, light = look.lights[envs], aligned(*hits.shape[:2], 4, TILE)
@@ -174,8 +175,10 @@ def _aim_headlight(frames: Array, aim: Array, lights: Array) -> None:
 
 
 @kernel
-def _scatter(hits: Array, order: Array, distance: Array, geom: Array) -> None:
+def _scatter(hits: Array, order: Array, whole: bool, distance: Array, geom: Array) -> None:
     for e in range(len(hits)):
+        if whole:  # in order, memory comes into the cache far sooner than ray by ray
+            distance[e], geom[e] = 0, 0
         for t in range(len(order)):
             for k in range(TILE):
                 at = order[t, k]
