@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from haltere._checks import Array, numeric
+from haltere._jit import kernel
 from haltere._names import require_known
 from haltere.physics.rays import Source
 
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
 Buffer = Callable[..., Array]
 """Like `env.buffer`: makes state that is zeroed at reset and saved."""
-Rows = Array | slice
 
 
 class Episodes:
@@ -30,7 +30,7 @@ class Episodes:
         self.arena, self.source, self.buffer, self.stride = arena, source, buffer, stride
         self.timestep = float(source.model.opt.timestep)
         self.steps = buffer("haltere/steps", dtype=np.int64)
-        self.draws = buffer("haltere/draws")
+        self.draws, self._everyone = buffer("haltere/draws"), np.arange(source.num_envs)
         model, moved = source.model, arena.get_poses(self.seconds, self.draws)
         bodies = [model.body(int(i)) for i in np.flatnonzero(model.body_mocapid >= 0)]
         self._slots = {body.name: int(body.mocapid[0]) for body in bodies}
@@ -41,18 +41,35 @@ class Episodes:
     def seconds(self) -> Array:
         return self.steps * self.timestep
 
-    def move(self, ahead: int = 0, rows: Rows = slice(None)) -> None:
+    def move(self, ahead: int = 0, rows: Array | None = None) -> None:
         """Put the arena's bodies where they are so many physics steps from now."""
         if self._mocap is None:
             return
-        seconds = (self.steps[rows] + ahead) * self.timestep
-        for name, given in self.arena.get_poses(seconds, self.draws[rows]).items():
+        rows = self._everyone if rows is None else rows
+        seconds, draws = np.empty(len(rows)), np.empty(len(rows))
+        _instants(self.steps, self.draws, rows, ahead, self.timestep, seconds, draws)
+        for name, given in self.arena.get_poses(seconds, draws).items():
             pose = numeric(f"the pose of {name!r}", given)
             if pose.shape not in ((len(seconds), 3), (len(seconds), 7)):
                 raise ValueError(
                     f"the pose of {name!r} must have 3 or 7 columns and a row for each of "
                     f"{len(seconds)} times, got shape {pose.shape}"
                 )
-            self._mocap[0][rows, self._slots[name]] = pose[:, :3]
-            if pose.size > 3 * len(pose):
-                self._mocap[1][rows, self._slots[name]] = pose[:, 3:]
+            _put(np.ascontiguousarray(pose, np.float64), rows, self._slots[name], *self._mocap)
+
+
+@kernel
+def _instants(
+    steps: Array, drawn: Array, rows: Array, ahead: int, dt: float, seconds: Array, draws: Array
+) -> None:
+    for i, row in enumerate(rows):
+        seconds[i], draws[i] = (steps[row] + ahead) * dt, drawn[row]
+
+
+@kernel
+def _put(poses: Array, rows: Array, slot: int, pos: Array, quat: Array) -> None:
+    for i, row in enumerate(rows):
+        for c in range(3):
+            pos[row, slot, c] = poses[i, c]
+        for c in range(poses.shape[1] - 3):
+            quat[row, slot, c] = poses[i, 3 + c]
