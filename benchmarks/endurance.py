@@ -1,4 +1,4 @@
-"""Resident memory over a million steps, among resets of every kind. It takes about ten minutes."""
+"""Resident memory over a million steps, among resets of every kind."""
 
 import os
 from concurrent.futures import ProcessPoolExecutor

@@ -18,7 +18,10 @@ def measure(task: str, count: int, actions: np.ndarray) -> None:
     ours, whole = take_turns([lambda env=env: env.step(actions) for env in envs], 10, rounds=25)
     size = len(pickle.dumps((actions, envs[1].step(actions)))) / count
     times = " against ".join(f"{1e3 * statistics.median(each):.1f} ms" for each in (ours, whole))
-    work, detail = f"{task}, {count:,} env, two workers", f"{times} a step; {size:,.0f} B an env"
+    work, detail = (
+        f"{task}, {count:,} env, two Ray workers",
+        f"{times} a step; {size:,.0f} B an env",
+    )
     report(f"{work}, of one process", median_ratio(whole, ours), "{:.0%}", detail, least=0.85)
     envs[0].close()
 
