@@ -6,9 +6,8 @@ from haltere._checks import Array
 from haltere._jit import kernel
 from haltere.env import info as infos
 from haltere.env.simulated import SimulatedHost
+from haltere.observation.kernels import LARGEST
 from haltere.physics.simulations import Faults
-
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 class FaultHost(SimulatedHost):
@@ -30,7 +29,7 @@ class FaultHost(SimulatedHost):
         if rewards.shape != (self.num_envs,):
             raise ValueError(f"rewards have shape {rewards.shape}; expected ({self.num_envs},)")
         if not _fit_float32(rewards):
-            for row in np.flatnonzero(~(abs(rewards) <= _LARGEST)).tolist():
+            for row in np.flatnonzero(~(abs(rewards) <= LARGEST)).tolist():
                 how = "overflows float32" if np.isfinite(rewards[row]) else "is not finite"
                 self.report_fault(row, f"the reward {how}")
         return rewards
@@ -56,5 +55,5 @@ def _fit_float32(rewards: Array) -> bool:
     """Learners keep rewards in single precision, where a larger one is infinite."""
     fit = True
     for reward in rewards:
-        fit &= abs(reward) <= _LARGEST
+        fit &= abs(reward) <= LARGEST
     return fit

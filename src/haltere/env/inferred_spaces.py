@@ -8,9 +8,9 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from haltere._checks import numeric
+from haltere.observation.kernels import LARGEST
 
 # Finite, so that Gymnasium's checker is content, and small enough for `sample` in float64.
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def space_of(observation: Any, path: str = "observation") -> spaces.Space[Any]:
@@ -24,7 +24,7 @@ def space_of(observation: Any, path: str = "observation") -> spaces.Space[Any]:
     )
     low: float
     if array.dtype.kind == "f":
-        high = min(float(np.finfo(array.dtype).max), _LARGEST)
+        high = min(float(np.finfo(array.dtype).max), LARGEST)
         low = -high
     elif array.dtype.kind in "iu":
         low, high = np.iinfo(array.dtype).min, np.iinfo(array.dtype).max

@@ -11,7 +11,7 @@ import numpy as np
 
 from haltere._checks import Array, State, positive, to_numpy
 from haltere._files import replacing
-from haltere.learn.settings import MAX_FILE, Settings
+from haltere.learn.settings import Settings, require_small
 
 RUN_FORMAT = CHECKPOINT_FORMAT = 1
 KEPT = 3  # checkpoints
@@ -32,8 +32,7 @@ class Run:
         file = folder / "run.json"
         if not file.is_file():
             raise FileNotFoundError(f"{folder} is not a run: it has no run.json")
-        if file.stat().st_size > MAX_FILE:
-            raise ValueError(f"{file} is larger than {MAX_FILE >> 20} MB")
+        require_small(file)
         try:
             saved = json.loads(file.read_bytes())
             _require_version(saved, RUN_FORMAT)

@@ -94,9 +94,14 @@ def defaults_of(task: type) -> dict[str, Any]:
     return next((_TUNED[kind.__name__] for kind in ours if kind.__name__ in _TUNED), {})
 
 
-def read_settings(file: Path) -> dict[str, Any]:
+def require_small(file: Path) -> None:
+    """For a file that holds settings."""
     if file.stat().st_size > MAX_FILE:
         raise ValueError(f"{file} is larger than {MAX_FILE >> 20} MB")
+
+
+def read_settings(file: Path) -> dict[str, Any]:
+    require_small(file)
     try:
         return tomllib.loads(file.read_text("utf-8-sig"))
     except ValueError as error:
