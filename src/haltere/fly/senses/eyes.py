@@ -14,7 +14,8 @@ from haltere.fly.body.body import FlyBody
 from haltere.fly.body.model import EYES, SEEN_GROUPS
 from haltere.fly.senses.base import Carrier, Sense
 from haltere.physics.rays import Caster, Rays
-from haltere.physics.rays.tracing import Results, Stage, stages_of, trace
+from haltere.physics.rays.search import Stage
+from haltere.physics.rays.tracing import Results, stages_of, trace
 
 # They surround the point from which each eye looks.
 _UNSEEN = "Thorax", "Head", "Rostrum", "Haustellum"

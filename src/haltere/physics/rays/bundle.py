@@ -28,6 +28,7 @@ class Rays:
             `mj_ray`; "ignore" it, as a camera does; or let it "block" the ray at `near`.
         spread: The angle between neighbours in radians, to fade textures too fine to resolve.
         headlight: The direction in which the model's headlight shines; by default along each ray.
+        glossy: Colours have highlights.
         image: The shape is `(height, width)` and neighbours are adjacent, which spares the sort.
         grouped: The shape is `(groups, rays)`, and each group lies side by side in one tile.
     """
@@ -42,6 +43,7 @@ class Rays:
         inside: Literal["wall", "ignore", "block"] = "wall",
         spread: float = 0.0,
         headlight: ArrayLike | None = None,
+        glossy: bool = False,
         image: bool = False,
         grouped: bool = False,
     ) -> None:
@@ -59,6 +61,7 @@ class Rays:
             raise ValueError(f"an image's rays have shape (height, width), not {self.shape}")
         require_known("value of inside", [inside], _INSIDE)
         self.inside, self.spread = _INSIDE[inside], number("spread", spread, 0)
+        self.glossy = glossy
         self.headlight = None
         if headlight is not None:
             self.headlight = _unit("headlight", _vectors("headlight", headlight)).reshape(3)
@@ -108,12 +111,17 @@ def _unit(what: str, vectors: Array) -> Array:
 
 
 def _blocks(height: int, width: int) -> Array:
-    """Square tiles, in squares of four by four so that a group is compact too."""
+    """Square tiles, in squares of four by four so that a group is compact too.
+
+    Each tile is four squares, one for each packet of rays that walks a mesh's tree.
+    """
     down, across = np.indices((-(-height // _SIDE), -(-width // _SIDE))).reshape(2, -1)
     by_group = np.lexsort((across // 4, down // 4))
-    rows = np.minimum(down[by_group, None] * _SIDE + np.arange(_SIDE), height - 1)
-    columns = np.minimum(across[by_group, None] * _SIDE + np.arange(_SIDE), width - 1)
-    return (rows[:, :, None] * width + columns[:, None, :]).reshape(-1, TILE)
+    half = _SIDE // 2
+    lower, right, row, column = np.indices((2, 2, half, half)).reshape(4, TILE)
+    rows = np.minimum(down[by_group, None] * _SIDE + lower * half + row, height - 1)
+    columns = np.minimum(across[by_group, None] * _SIDE + right * half + column, width - 1)
+    return rows * width + columns
 
 
 def _clusters(points: Array, room: int) -> Array:

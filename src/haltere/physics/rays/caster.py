@@ -10,11 +10,20 @@ from numpy.typing import ArrayLike, DTypeLike
 from haltere._util.checks import Array, EnvIndices, env_indices, integer, numeric
 from haltere._util.names import Patterns, match
 from haltere.physics.model.scene import names_in
-from haltere.physics.rays import surfaces
 from haltere.physics.rays.bundle import Rays
+from haltere.physics.rays.carried import Carrier
 from haltere.physics.rays.layout import ALPHA, BLACK_SKY, HFIELD, MESH, SKYBOX, WHITE_SKY
-from haltere.physics.rays.looks import looks_of, looks_vary, texture_table
-from haltere.physics.rays.scenery import Appearance, Geometry, Scenery, lights_of, lights_vary
+from haltere.physics.rays.scenery import (
+    Appearance,
+    Geometry,
+    Meshes,
+    Scenery,
+    lights_of,
+    lights_vary,
+)
+from haltere.physics.rays.shading.looks import layers_of, looks_of, looks_vary, texture_table
+from haltere.physics.rays.shapes.height_fields import grids_of
+from haltere.physics.rays.shapes.trees import forest_of
 from haltere.physics.rays.source import Source, frozen
 from haltere.physics.rays.tracing import Results, require_castable, trace
 
@@ -38,8 +47,8 @@ class Caster:
         hits = caster.cast(Rays(directions), world.xpos[:, head], world.xmat[:, head])
 
     An environment's results do not depend on the others or on the number of threads. A geom whose
-    alpha is 0 is not seen, and any other is opaque. What has a pose that is not finite sees
-    nothing and is not seen.
+    alpha is 0 is not seen. One that is transparent stops a ray in `cast`, as in `mj_ray`, and is
+    seen through in `colours`. What has a pose that is not finite sees nothing and is not seen.
 
     Args:
         source: The simulations.
@@ -47,6 +56,8 @@ class Caster:
         exclude: Names or patterns of bodies whose geoms are not seen.
         static: See only geoms that collide and that no joint moves: the ground and its obstacles.
         white_sky: Where the model has no skybox, a miss is white and not black.
+        carrier: The id of the body that the rays are fixed to. It changes no result, and spares
+            casting at that body's meshes again and again.
 
     Attributes:
         geoms: The ids of the geoms that those leave.
@@ -60,6 +71,7 @@ class Caster:
         exclude: Patterns | None = None,
         static: bool = False,
         white_sky: bool = False,
+        carrier: int | None = None,
     ) -> None:
         self.source, self._bare_sky = source, WHITE_SKY if white_sky else BLACK_SKY
         model = source.model
@@ -70,9 +82,14 @@ class Caster:
         kinds, bodies = self._kinds[self.geoms], model.geom_bodyid[self.geoms]
         self._has_height_fields = bool((kinds == HFIELD).any())
         self._height_fields: tuple[Array, ...] | None = None
-        self._meshes = surfaces.meshes(model) if (kinds >= MESH).any() else None
-        self._tree_depth = int(model.bvh_depth.max(initial=0))
-        self._looks: tuple[Array, Array] | None = None
+        self._meshes: Meshes | None = None
+        self._carrier: Carrier | None = None
+        if (kinds >= MESH).any():
+            self._meshes = Meshes(forest_of(model), frozen(model.geom_dataid))
+        if carrier is not None:
+            welded = (kinds >= MESH) & (model.body_weldid[bodies] == model.body_weldid[carrier])
+            self._carrier = Carrier(self.geoms[welded]) if welded.any() else None
+        self._looks: tuple[Array, Array, tuple[Array, Array] | None] | None = None
         self._textures: tuple[Array, Array, int] | None = None
         self._lights: Array | None = None
         self._lights_move = bool(model.light_bodyid.any() or model.light_mode.any())
@@ -97,7 +114,7 @@ class Caster:
         """
         rows, frames = self._frames(rays, pos, mat, envs_idx)
         distance, geom = (np.empty((len(rows), rays.size), t) for t in (np.float32, np.int32))
-        trace(self.scenery(rows), rays, frames, Results((distance, geom)), self.source.num_threads)
+        self._trace(self.scenery(rows), rays, frames, Results((distance, geom)))
         return Hits(distance.reshape(len(rows), *rays.shape), geom.reshape(len(rows), *rays.shape))
 
     def colours(
@@ -119,7 +136,7 @@ class Caster:
         rows, frames = self._frames(rays, pos, mat, envs_idx)
         scenery = self.scenery(rows, lit=True, shadows=shadows)
         colour = np.empty((len(rows), rays.size, 3), dtype)
-        trace(scenery, rays, frames, Results(colour=colour), self.source.num_threads)
+        self._trace(scenery, rays, frames, Results(colour=colour))
         return colour.reshape(len(rows), *rays.shape, 3)
 
     def scenery(self, rows: Array, *, lit: bool = False, shadows: bool = False) -> Scenery:
@@ -133,17 +150,17 @@ class Caster:
         if self._has_height_fields:
             resized = source.varies("hfield_size")
             if self._height_fields is None or resized or source.varies("hfield_data"):
-                self._height_fields = surfaces.height_fields(source)
+                self._height_fields = grids_of(source)
             if resized:
                 radii = np.where(self._kinds == HFIELD, np.inf, radii)
         if self._looks is None or looks_vary(source):
             looks = looks_of(source)
-            self._looks = looks, looks[..., ALPHA] != 0
-        looks, visible = self._looks
+            self._looks = looks, looks[..., ALPHA] != 0, layers_of(looks)
+        looks, visible, layers = self._looks
         poses, sizes = (frozen(xpos), frozen(xmat)), frozen(source.current("geom_size"))
         geometry = Geometry(self.geoms, self._kinds, frozen(radii), *poses, sizes, visible)
-        look = self._appearance(looks, rows, shadows) if lit else None
-        return Scenery(rows, geometry, self._height_fields, self._meshes, self._tree_depth, look)
+        look = self._appearance(looks, layers, rows, shadows) if lit else None
+        return Scenery(rows, geometry, self._height_fields, self._meshes, look)
 
     def steady(self) -> bool:
         """Whether only poses change, so that a `scenery` stays true and suits any environment."""
@@ -151,7 +168,14 @@ class Caster:
         varied = any(map(source.varies, shapes)) or looks_vary(source) or lights_vary(source)
         return not (varied or self._lights_move)
 
-    def _appearance(self, looks: Array, rows: Array, shadows: bool) -> Appearance:
+    def _trace(self, scenery: Scenery, rays: Rays, frames: Array, results: Results) -> None:
+        if self._carrier is not None and len(frames):
+            scenery = self._carrier.add_to(scenery, rays, frames)
+        trace(scenery, rays, frames, results, self.source.num_threads)
+
+    def _appearance(
+        self, looks: Array, layers: tuple[Array, Array] | None, rows: Array, shadows: bool
+    ) -> Appearance:
         model = self.source.model
         if self._textures is None:
             has_uv = (self._kinds >= MESH) & (model.geom_dataid >= 0)
@@ -165,7 +189,7 @@ class Caster:
             if self._lights is None:
                 self._lights = lights_of(self.source, np.zeros(1, np.intp), False)[0]
             lights = self._lights.repeat(len(rows), axis=0), 0
-        return Appearance(has_uv, looks, table, frozen(model.tex_data), sky, *lights)
+        return Appearance(has_uv, looks, table, frozen(model.tex_data), sky, *lights, layers)
 
     def _frames(
         self, rays: Rays, pos: ArrayLike, mat: ArrayLike, envs_idx: EnvIndices

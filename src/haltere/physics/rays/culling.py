@@ -19,6 +19,7 @@ from haltere.physics.rays.layout import (
     ELLIPSOID,
     FAR,
     GROUP,
+    MESH,
     OFFSET,
     ORIGIN,
     PLANE,
@@ -182,6 +183,15 @@ def _radius(kind: int, x: float, y: float, z: float, given: float) -> float:
 
 
 @kernel
+def _steadied(value: float, kind: int, scale: float) -> float:
+    """A mesh that moves with the frame gets the very same numbers in every pose: see `carried`."""
+    if kind < MESH:
+        return value
+    step = scale * 2.0**-24
+    return np.rint(value / step) * step + 0.0  # never -0
+
+
+@kernel
 def _cull(
     geoms: Array,
     kinds: Array,
@@ -214,6 +224,8 @@ def _cull(
             size = _radius(kinds[g], sizes[s, g, 0], sizes[s, g, 1], sizes[s, g, 2], radii[g])
             radius = np.float32(size + _SLACK * (size + abs(a) + abs(b) + abs(c)))
             if not (visible[v, g] and _touches(cone, x, y, z, radius)):
+                if kinds[g] >= MESH:
+                    shapes[e, g] = 0
                 continue
             spheres[count, 0], spheres[count, 1], spheres[count, 2] = x, y, z
             spheres[count, 3], ids[0, count] = radius, g
@@ -221,8 +233,9 @@ def _cull(
             for i in range(3):
                 m0, m1, m2 = xmat[p, g, i], xmat[p, g, 3 + i], xmat[p, g, 6 + i]
                 for j in range(3):
-                    shapes[e, g, ROTATION + 3 * i + j] = m0 * f[0, j] + m1 * f[1, j] + m2 * f[2, j]
-                shapes[e, g, OFFSET + i] = -(m0 * a + m1 * b + m2 * c)
+                    turn = m0 * f[0, j] + m1 * f[1, j] + m2 * f[2, j]
+                    shapes[e, g, ROTATION + 3 * i + j] = _steadied(turn, kinds[g], 1.0)
+                shapes[e, g, OFFSET + i] = _steadied(-(m0 * a + m1 * b + m2 * c), kinds[g], size)
                 shapes[e, g, SIZE + i] = sizes[s, g, i]
 
         # Each candidate is written and then kept or not, as a branch here would be a coin toss.

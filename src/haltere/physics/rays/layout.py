@@ -1,9 +1,9 @@
 """The arrays through which the stages of a cast talk to one another.
 
 Numba's cache watches only a kernel's own file, so no stage calls another. Each is a kernel that
-reads the arrays of the stage before: `culling`, then `primitives` and `surfaces`, then `lighting`
-and `paint`. These numbers are compiled into the kernels: after changing one, delete this folder's
-`__pycache__`.
+reads the arrays of the stage before: `culling`, then those of `shapes`, then those of `shading`.
+These numbers are compiled into the kernels: after changing one, delete each `__pycache__` in this
+folder and below it.
 
 All is float32 and in the axes of the frame that carries the rays, so precision does not depend on
 how far that frame is from the world's origin. An array whose first axis is the environment may
@@ -19,7 +19,7 @@ GROUP = 16
 ORIGIN, DIRECTION, NEAR, FAR, RAY = 0, 3, 6, 7, 8
 
 # Hits: (environments, tiles, HIT, TILE). A miss has GEOM -1. NORMAL is not of unit length, and
-# only a mesh with texture coordinates sets UV.
+# only a mesh sets UV.
 DISTANCE, GEOM, NORMAL, UV, HIT = 0, 1, 2, 5, 7
 
 # Cones: (environments, groups, GROUP + 1, CONE), one for each tile and then one for the group.
@@ -30,21 +30,22 @@ APEX, AXIS, COS, SIN, RADIUS, REACH, CONE = 0, 3, 6, 7, 8, 9, 10
 # ROTATION @ p + OFFSET.
 ROTATION, OFFSET, SIZE, SHAPE = 0, 9, 12, 16
 
+# A mesh's tree: the branches of a node, the bits that count a leaf's triangles, and the share of
+# the mesh's radius by which each box is widened against rounding.
+BRANCHES, LEAF_BITS, PADDING = 4, 3, 2e-6
+
 # Looks: (environments, geoms, LOOK). TEXTURE is -1 for none.
-COLOUR, ALPHA, EMISSION, TEXTURE, REPEAT, UNIFORM, LOOK = 0, 3, 4, 5, 6, 8, 9
+COLOUR, ALPHA, EMISSION, TEXTURE, REPEAT, UNIFORM, GLOSS, SHININESS = 0, 3, 4, 5, 6, 8, 9, 10
+LOOK = 11
+
+# Light at the hits: (environments, tiles, SHEEN or SHEEN + 3, TILE). First come the red, green and
+# blue that a surface's colour tints, and later that colour itself. SLANT is the cosine between the
+# ray and the normal. Only glossy rays have SHEEN, the highlight.
+SLANT, SHEEN = 3, 4
 
 # Lights, in float64 and the world's axes: (environments, lights, LIGHT).
-KIND, POSITION, AIM, DIFFUSE, AMBIENT, FALLOFF, CUTOFF, EXPONENT, LIGHT = (
-    0,
-    1,
-    4,
-    7,
-    10,
-    13,
-    16,
-    17,
-    18,
-)
+KIND, POSITION, AIM, DIFFUSE, AMBIENT, SPECULAR = 0, 1, 4, 7, 10, 13
+FALLOFF, CUTOFF, EXPONENT, LIGHT = 16, 19, 20, 21
 
 # MuJoCo's `mjtGeom` and `mjtLightType`, and a light of ours that shines along each ray.
 PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = range(8)

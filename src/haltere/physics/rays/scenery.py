@@ -14,11 +14,16 @@ from haltere.physics.rays.layout import (
     DIFFUSE,
     EXPONENT,
     FALLOFF,
+    HIT,
     KIND,
     LIGHT,
     POINT,
     POSITION,
+    SHAPE,
+    SPECULAR,
+    TILE,
 )
+from haltere.physics.rays.shapes.trees import Forest
 from haltere.physics.rays.source import Source, frozen
 
 
@@ -34,6 +39,28 @@ class Geometry(NamedTuple):
     visible: Array
 
 
+class Carried(NamedTuple):
+    """What the rays meet of some meshes, wherever these have the placed `shapes`."""
+
+    geoms: Array
+    shapes: Array
+    hits: Array
+    """`(tiles, HIT, TILE)`."""
+
+
+NOTHING_CARRIED = Carried(
+    np.empty(0, np.intp), np.empty((0, SHAPE), np.float32), np.empty((0, HIT, TILE), np.float32)
+)
+
+
+class Meshes(NamedTuple):
+    """The model's meshes. `assets` has the mesh of each geom."""
+
+    forest: Forest
+    assets: Array
+    carried: Carried = NOTHING_CARRIED
+
+
 class Appearance(NamedTuple):
     """How they look. Of `lights`, the first `shadows` cast one and the last is the headlight."""
 
@@ -44,6 +71,8 @@ class Appearance(NamedTuple):
     sky: int
     lights: Array
     shadows: int
+    layers: tuple[Array, Array] | None
+    """Like `Geometry.visible`, the opaque geoms and the transparent ones, if there are any."""
 
 
 class Scenery(NamedTuple):
@@ -52,9 +81,16 @@ class Scenery(NamedTuple):
     rows: Array
     geometry: Geometry
     height_fields: tuple[Array, ...] | None
-    meshes: tuple[Array, ...] | None
-    tree_depth: int
+    meshes: Meshes | None
     appearance: Appearance | None
+
+    def opaque(self) -> "Scenery":
+        """Without the geoms that are seen through, if it is lit."""
+        look = self.appearance
+        return self if look is None or look.layers is None else self.showing(look.layers[0])
+
+    def showing(self, visible: Array) -> "Scenery":
+        return self._replace(geometry=self.geometry._replace(visible=visible))
 
 
 _LIGHT_FIELDS = tuple(
@@ -64,6 +100,7 @@ _LIGHT_FIELDS = tuple(
         "xdir",
         "diffuse",
         "ambient",
+        "specular",
         "attenuation",
         "cutoff",
         "exponent",
@@ -86,6 +123,7 @@ def lights_of(source: Source, rows: Array, shadows: bool) -> tuple[Array, int]:
     if headlight.active:
         table[:, -1, DIFFUSE : DIFFUSE + 3] = headlight.diffuse
         table[:, -1, AMBIENT : AMBIENT + 3] = headlight.ambient
+        table[:, -1, SPECULAR : SPECULAR + 3] = headlight.specular
     if not model.nlight:
         return table, 0
     casts = (model.light_castshadow & shadows).tolist()
@@ -105,6 +143,7 @@ def _gather_lights(
     xdir: Array,
     diffuse: Array,
     ambient: Array,
+    specular: Array,
     falloff: Array,
     cutoff: Array,
     exponent: Array,
@@ -121,4 +160,5 @@ def _gather_lights(
                 light[AIM + c] = xdir[row % len(xdir), i, c]
                 light[DIFFUSE + c] = on * diffuse[row % len(diffuse), i, c]
                 light[AMBIENT + c] = on * ambient[row % len(ambient), i, c]
+                light[SPECULAR + c] = on * specular[row % len(specular), i, c]
                 light[FALLOFF + c] = falloff[row % len(falloff), i, c]

@@ -10,21 +10,24 @@ import numpy as np
 from haltere._util.checks import Array
 from haltere._util.jit import kernel
 from haltere._util.threads import share_out
-from haltere.physics.rays import culling, lighting, paint, primitives, surfaces
+from haltere.physics.rays import culling
 from haltere.physics.rays.bundle import Rays
 from haltere.physics.rays.layout import (
     AIM,
+    BLACK_SKY,
     DIRECTIONAL,
     DISTANCE,
     GEOM,
     GROUP,
-    HIT,
     IGNORE,
     KIND,
     RAY,
+    SHEEN,
     TILE,
 )
-from haltere.physics.rays.scenery import Scenery
+from haltere.physics.rays.scenery import Appearance, Scenery
+from haltere.physics.rays.search import Stage, search
+from haltere.physics.rays.shading import blending, lighting, paint
 from haltere.physics.rays.simd import aligned
 
 MAX_CAST = 1 << 30
@@ -34,8 +37,7 @@ _PIECE = 32 * GROUP  # tiles
 _SMALL_PIECE = 6 * GROUP  # for senses that take turns with the physics, whose cache it spares
 _PAIRS = 1 << 22  # of a tile and a geom in one piece, which bounds the list of candidates
 _SHAPES = 1 << 13  # placed in one piece, unless one environment has more
-
-Stage = Callable[[], None]
+_LAYERS = 16  # transparent surfaces that a ray sees, one behind another
 
 
 class Results(NamedTuple):
@@ -45,7 +47,11 @@ class Results(NamedTuple):
     """Distances and geoms."""
     colour: Array | None = None
     absorb: Callable[[Array, slice, slice], None] | None = None
-    """Is handed `(environments, tiles, 4, TILE)` colours, and which environments and tiles."""
+    """Is handed the colours as `layout` has them, and which environments and tiles they are."""
+    retouch: Callable[[Array, Array, Array], None] | None = None
+    """Is handed tiles of rays, their opaque hits, and those hits' colours, which it may change."""
+    tiled: Array | None = None
+    """The hits as they are laid out in the stages, with their normals."""
 
 
 def require_castable(environments: int, rays: int) -> None:
@@ -104,39 +110,29 @@ def _stages_of_piece(
     scenery: Scenery, rays: Rays, frames: Array, results: Results, envs: slice, part: slice
 ) -> list[Stage]:
     rows, frames = scenery.rows[envs], frames[envs]
-    tiles, order = rays.tiles[:, part], rays.order[part]
-    cones = rays.cones[:, part.start // GROUP : part.stop // GROUP]
-    lit = results.colour is not None or results.absorb is not None
-    stages, hits, shapes = _search(scenery, rows, frames, tiles, rays.cone, cones, rays.inside, lit)
+    tiles, order, look = rays.tiles[:, part], rays.order[part], scenery.appearance
+    bounds = rays.cone, rays.cones[:, part.start // GROUP : part.stop // GROUP]
+    normals = look is not None or results.tiled is not None
+    opaque = scenery.opaque()
+    stages, hits, shapes = search(opaque, rows, frames, tiles, bounds, rays.inside, normals, part)
     if results.hits is not None:
         distance, geom = results.hits[0][envs], results.hits[1][envs]
         stages.append(partial(_scatter, hits, order, len(order) == len(rays.order), distance, geom))
-    if not lit or (look := scenery.appearance) is None:
+    if results.tiled is not None:
+        stages.append(partial(np.copyto, results.tiled[envs, part], hits))
+    if look is None:
         return stages
-    lights, light = look.lights[envs], aligned(*hits.shape[:2], 4, TILE)
-    shaded, work = np.empty((look.shadows, *hits.shape[:2], TILE), np.bool_), aligned(lighting.WORK)
+    lights = look.lights[envs]
+    shaded = np.empty((look.shadows, *hits.shape[:2], TILE), np.float32)
     if look.shadows:
-        stages.append(partial(_shade, scenery, rows, frames, tiles, hits, lights, shaded, work))
-    stages.append(partial(lighting.illuminate, tiles, hits, frames, lights, shaded, light, work))
-    stages.append(
-        partial(
-            paint.paint,
-            tiles,
-            hits,
-            shapes,
-            frames,
-            rows,
-            scenery.geometry.kinds,
-            look.has_uv,
-            look.looks,
-            look.textures,
-            look.texels,
-            look.sky,
-            np.float32(rays.spread),
-            light,
-            aligned(paint.WORK),
-        )
-    )
+        stages.append(partial(_shade, scenery, rows, frames, tiles, hits, lights, shaded))
+    view = _View(rays, tiles, rows, frames, lights)
+    colouring, light = _colouring(view, scenery.geometry.kinds, look, hits, shapes, shaded)
+    stages += colouring
+    if results.retouch is not None:
+        stages.append(partial(results.retouch, tiles, hits, light))
+    if look.layers is not None:
+        stages.append(_seeing_through(view, scenery, look.layers[1], look, bounds, hits, light))
     if results.absorb is not None:
         stages.append(partial(results.absorb, light, envs, part))
     if (colour := results.colour) is not None:
@@ -145,29 +141,58 @@ def _stages_of_piece(
     return stages
 
 
-def _search(
+class _View(NamedTuple):
+    """A piece of a cast: some tiles of the rays, in some environments."""
+
+    rays: Rays
+    tiles: Array
+    rows: Array
+    frames: Array
+    lights: Array
+
+
+def _colouring(
+    view: _View, kinds: Array, look: Appearance, hits: Array, shapes: Array, shaded: Array
+) -> tuple[list[Stage], Array]:
+    """The stages that light and paint some hits, and the colours that they fill."""
+    rays, tiles, rows, frames, lights = view
+    light = aligned(*hits.shape[:2], SHEEN + 3 * rays.glossy, TILE)
+    surfaces = kinds, look.has_uv, look.looks, look.textures, look.texels, look.sky
+    spread, work = np.float32(rays.spread), aligned(paint.WORK)
+    return [
+        lighting.stage(tiles, hits, frames, rows, look.looks, lights, shaded, light),
+        partial(paint.paint, tiles, hits, shapes, frames, rows, *surfaces, spread, light, work),
+    ], light
+
+
+def _seeing_through(
+    view: _View,
     scenery: Scenery,
-    rows: Array,
-    frames: Array,
-    tiles: Array,
-    cone: Array,
-    cones: Array,
-    inside: int,
-    normals: bool,
-) -> tuple[list[Stage], Array, Array]:
-    """The stages that find each ray's nearest hit, and the hits and shapes that they fill."""
-    count = tiles.shape[1]
-    cull, shapes, starts, listed = culling.stage(scenery.geometry, rows, frames, cone, cones, count)
-    hits = aligned(len(rows), count, HIT, TILE)
-    shared = tiles, scenery.geometry.kinds, shapes, starts, listed, inside, hits
-    stages: list[Stage] = [cull]
-    stages.append(partial(primitives.intersect, *shared, normals, aligned(primitives.WORK)))
-    if (fields := scenery.height_fields) is not None:
-        stages.append(partial(surfaces.intersect_height_fields, *shared, rows, *fields))
-    if scenery.meshes is not None:
-        stack = np.empty(scenery.tree_depth + 3, np.int64)
-        stages.append(partial(surfaces.intersect_meshes, *shared, stack, *scenery.meshes))
-    return stages, hits, shapes
+    transparent: Array,
+    look: Appearance,
+    bounds: tuple[Array, Array],
+    behind: Array,
+    colours: Array,
+) -> Stage:
+    """Lay the transparent surfaces over `colours`, finding them one behind another."""
+    onward = aligned(*behind.shape[:2], RAY, TILE)
+    glass = scenery.showing(transparent)
+    finding, hits, shapes = search(glass, view.rows, view.frames, onward, bounds, IGNORE, True)
+    unshaded = np.empty((0, *hits.shape[:2], TILE), np.float32)
+    skyless = look._replace(sky=BLACK_SKY)
+    colouring, layer = _colouring(view, glass.geometry.kinds, skyless, hits, shapes, unshaded)
+    sums = aligned(*hits.shape[:2], blending.SUMS, TILE)
+
+    def see_through() -> None:
+        blending.begin(view.tiles, behind, onward, sums)
+        for _ in range(_LAYERS):
+            for stage in finding + colouring:
+                stage()
+            if not blending.add_layer(hits, layer, view.rows, look.looks, onward, sums):
+                break
+        blending.finish(sums, colours)
+
+    return see_through
 
 
 def _shade(
@@ -178,14 +203,13 @@ def _shade(
     hits: Array,
     lights: Array,
     shaded: Array,
-    work: Array,
 ) -> None:
     """For each light that casts a shadow, whether something hides it from each hit."""
     feelers = aligned(*hits.shape[:2], RAY, TILE)
     for index in range(len(shaded)):
-        lighting.shadow_rays(tiles, hits, frames, lights, index, feelers, work)
+        lighting.shadow_rays(tiles, hits, frames, lights, index, feelers)
         bounds = culling.everywhere(), culling.cones(feelers)
-        stages, blockers, _ = _search(scenery, rows, frames, feelers, *bounds, IGNORE, False)
+        stages, blockers, _ = search(scenery, rows, frames, feelers, bounds, IGNORE, False)
         for stage in stages:
             stage()
         shaded[index] = blockers[:, :, GEOM] >= 0

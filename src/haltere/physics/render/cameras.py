@@ -38,7 +38,7 @@ class Lens(NamedTuple):
         window[..., 0] = self.centre_x + self.half_width * across
         window[..., 1] = self.centre_y - self.half_height * down[:, None]
         ahead = np.array([0.0, 0.0, -1.0])
-        make = functools.partial(Rays, inside="ignore", headlight=ahead, image=True)
+        make = functools.partial(Rays, inside="ignore", headlight=ahead, glossy=True, image=True)
         if self.orthographic:
             return make(ahead, origins=window, near=near, far=far), np.ones((), np.float32)
         window += ahead
@@ -120,7 +120,9 @@ class RayCamera:
         self.height = integer("height", own[1] if height is None else height, 1, MAX_SIDE)
         self.near = float(model.vis.map.znear * model.stat.extent)
         self.far = float(model.vis.map.zfar * model.stat.extent)
-        self._caster = Caster(source, groups=groups, exclude=exclude)
+        fixed = model.cam_mode[self._index] == mujoco.mjtCamLight.mjCAMLIGHT_FIXED.value
+        carrier = int(model.cam_bodyid[self._index]) if fixed else None
+        self._caster = Caster(source, groups=groups, exclude=exclude, carrier=carrier)
         self._last: tuple[Lens, Rays, Array] | None = None
 
     def rgb(self, *, envs_idx: EnvIndices = None, shadows: bool = False) -> Array:

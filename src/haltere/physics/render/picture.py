@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from haltere._util.checks import Array, integer
 from haltere._util.jit import kernel
 from haltere.physics.rays import Caster, Rays, Source
+from haltere.physics.rays.lanes import LANES, greater, load, load_three, store
+from haltere.physics.rays.layout import DIRECTION, DISTANCE, TILE
 from haltere.physics.rays.tracing import Results, trace
 from haltere.physics.render.cameras import VISIBLE_GROUPS, Lens, find_camera, lenses
 from haltere.physics.render.staging import FOVY, Staging
@@ -62,16 +65,16 @@ class Picture:
             self._last = lens, lens.rays(_FINE * self.width, _FINE * self.height, near, math.inf)[0]
         rays = self._last[1]
         scenery = self._stage.dress(self._caster.scenery(rows, lit=True, shadows=True))
-        distance, colour = np.empty((1, rays.size), np.float32), np.empty((1, rays.size, 3), "u1")
-        results = Results((distance, np.empty(distance.shape, np.int32)), colour)
+        assert scenery.appearance is not None
+        fade = None
+        if scenery.appearance.sky < 0:
+            haze = _HAZE * max(self._stage.size, 0 if self._camera is None else self._extent)
+            fade = partial(_fade_into_sky, frame[2].astype(np.float32), np.float32(1 / haze))
+        colour = np.empty((1, rays.size, 3), np.uint8)
+        results = Results(colour=colour, retouch=fade)
         trace(scenery, rays, frame[None], results, self._source.num_threads)
-
         image = np.empty((self.height, self.width, 3), np.uint8)
-        bare_sky = scenery.appearance is not None and scenery.appearance.sky < 0
-        haze = _HAZE * max(self._stage.size, 0 if self._camera is None else self._extent)
-        window = np.array(lens[:4]) * (not lens.orthographic)
-        fine = distance.reshape(rays.shape), colour.reshape(*rays.shape, 3)
-        _develop(*fine, frame[2].copy(), window, haze, bare_sky, image)
+        _average(colour.reshape(*rays.shape, 3), image)
         return image
 
     @property
@@ -91,30 +94,29 @@ class Picture:
 
 
 @kernel
-def _develop(
-    distance: Array,
-    colour: Array,
-    up: Array,
-    window: Array,
-    haze: float,
-    bare_sky: bool,
-    image: Array,
+def _fade_into_sky(
+    up: Array, thickness: np.float32, rays: Array, hits: Array, colours: Array
 ) -> None:
-    """Average each pixel's rays. Under a sky of ours, what is far away fades into it."""
-    height, width = image.shape[:2]
-    for row in range(height):
-        y = window[3] - window[1] * ((2 * row + 1) / height - 1)
-        for column in range(width):
-            red = green = blue = clear = np.float32(0)
-            for i in range(_FINE * row, _FINE * (row + 1)):
-                for j in range(_FINE * column, _FINE * (column + 1)):
-                    far = distance[i, j] * np.float32(1 / haze) if bare_sky else np.float32(0)
-                    share = np.float32(_FINE**-2.0) / (np.float32(1) + far * far)
-                    red, green = red + share * colour[i, j, 0], green + share * colour[i, j, 1]
-                    blue, clear = blue + share * colour[i, j, 2], clear + share
-            x = window[2] + window[0] * ((2 * column + 1) / width - 1)
-            rise = (up[0] * x + up[1] * y - up[2]) / np.sqrt(x * x + y * y + 1)
-            rise = 1.3 * rise / (0.3 + rise) if rise > 0 else 0.0
-            for c, value in enumerate((red, green, blue)):
-                sky = _HORIZON[c] + rise * (_ZENITH[c] - _HORIZON[c])
-                image[row, column, c] = value + (1 - clear) * sky + 0.5
+    """Under a sky of ours, what is far away fades into it. A miss is endlessly far away."""
+    for t in range(hits.shape[1]):
+        for k in range(0, TILE, LANES):
+            x, y, z = load_three(rays, 0, t, DIRECTION, k)
+            rise = greater(up[0] * x + up[1] * y + up[2] * z, 0)
+            rise = 1.3 * rise / (0.3 + rise)
+            far = load(hits, (0, t, DISTANCE, k)) * thickness
+            clear = greater(1 / (1 + far * far), 0)
+            for c in range(3):
+                sky = (_HORIZON[c] + rise * (_ZENITH[c] - _HORIZON[c])) * (1 / 255)
+                store(colours, (0, t, c, k), sky + clear * (load(colours, (0, t, c, k)) - sky))
+
+
+@kernel
+def _average(fine: Array, image: Array) -> None:
+    for row in range(image.shape[0]):
+        for column in range(image.shape[1]):
+            for c in range(3):
+                total = _FINE * _FINE // 2  # to round
+                for i in range(_FINE):
+                    for j in range(_FINE):
+                        total += fine[_FINE * row + i, _FINE * column + j, c]
+                image[row, column, c] = total // (_FINE * _FINE)

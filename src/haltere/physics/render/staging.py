@@ -111,6 +111,11 @@ class Staging:
             looks, ground = plus(looks, np.zeros(LOOK)), plus(ground, True)
             looks[-1, COLOUR:ALPHA], looks[-1, TEXTURE] = 0.5, -1
             look = look._replace(has_uv=plus(look.has_uv, False))
+            if look.layers is not None:
+                opaque, transparent = look.layers
+                look = look._replace(
+                    layers=(each_plus(opaque, True), each_plus(transparent, False))
+                )
 
         bare = ground & (looks[:, TEXTURE] < 0)
         if bare.any():

@@ -9,20 +9,25 @@ from haltere.physics.rays.layout import (
     ALPHA,
     COLOUR,
     EMISSION,
+    GLOSS,
     LOOK,
     MEAN,
     REPEAT,
+    SHININESS,
     TEXTURE,
     UNIFORM,
 )
 from haltere.physics.rays.source import Source, frozen
 
 _RGB, _RGBA = int(mujoco.mjtTextureRole.mjTEXROLE_RGB), int(mujoco.mjtTextureRole.mjTEXROLE_RGBA)
+_OPAQUE = 0.995  # the alpha from which MuJoCo's renderer blends nothing
 _LOOK_FIELDS = (
     "geom_rgba",
     "geom_matid",
     "mat_rgba",
     "mat_emission",
+    "mat_specular",
+    "mat_shininess",
     "mat_texid",
     "mat_texrepeat",
     "mat_texuniform",
@@ -39,6 +44,13 @@ def looks_of(source: Source) -> Array:
     out = np.empty((max(map(len, fields)), source.model.ngeom, LOOK), np.float32)
     _gather_looks(source.model.ntex, out, *fields)
     return out
+
+
+def layers_of(looks: Array) -> tuple[Array, Array] | None:
+    """Which geoms are opaque and which are seen through, or `None` if none is seen through."""
+    opaque = looks[..., ALPHA] >= _OPAQUE
+    transparent = (looks[..., ALPHA] > 0) & ~opaque
+    return (opaque, transparent) if transparent.any() else None
 
 
 def texture_table(model: mujoco.MjModel) -> Array:
@@ -62,6 +74,8 @@ def _gather_looks(
     materials: Array,
     tints: Array,
     emission: Array,
+    specular: Array,
+    shininess: Array,
     textures: Array,
     repeat: Array,
     uniform: Array,
@@ -76,7 +90,10 @@ def _gather_looks(
             for c in range(ALPHA + 1):
                 out[e, g, COLOUR + c] = tint[m, c] if default and not plain else own[g, c]
             out[e, g, EMISSION], out[e, g, TEXTURE] = 0, -1
+            out[e, g, GLOSS] = out[e, g, SHININESS] = 0.5  # MuJoCo's, with no material
             if not plain:
+                out[e, g, GLOSS] = specular[e % len(specular), m]
+                out[e, g, SHININESS] = shininess[e % len(shininess), m]
                 chosen = texture[m, _RGB] if texture[m, _RGB] >= 0 else texture[m, _RGBA]
                 out[e, g, TEXTURE] = chosen if chosen < texture_count else -1
                 out[e, g, EMISSION] = emission[e % len(emission), m]

@@ -1,6 +1,5 @@
-"""Rays against height fields and meshes, one ray at a time, after the primitives."""
+"""Rays against height fields, one ray at a time, after the primitives."""
 
-import mujoco
 import numpy as np
 
 from haltere._util.checks import Array
@@ -12,13 +11,11 @@ from haltere.physics.rays.layout import (
     GEOM,
     HFIELD,
     IGNORE,
-    MESH,
     NEAR,
     NORMAL,
     OFFSET,
     ORIGIN,
     TILE,
-    UV,
 )
 from haltere.physics.rays.source import Source, frozen
 
@@ -26,11 +23,10 @@ Vector = tuple[float, float, float]
 
 _PATCH = 8  # cells along a side of the patches that a ray may pass over at once
 _TINY = 1e-30
-_SEAM = 1e-7  # triangles overlap by this fraction, so that no ray slips between two
 
 
-def height_fields(source: Source) -> tuple[Array, ...]:
-    """What `intersect_height_fields` needs of a model."""
+def grids_of(source: Source) -> tuple[Array, ...]:
+    """What `intersect` needs of a model."""
     model = source.model
     patches = -(-(model.hfield_nrow - 1) // _PATCH) * -(-(model.hfield_ncol - 1) // _PATCH)
     columns = model.hfield_nrow, model.hfield_ncol, model.hfield_adr, np.cumsum(patches) - patches
@@ -45,24 +41,6 @@ def height_fields(source: Source) -> tuple[Array, ...]:
         heights,
         ceilings,
     )
-
-
-def meshes(model: mujoco.MjModel) -> tuple[Array, ...]:
-    """What `intersect_meshes` needs of a model."""
-    firsts = [getattr(model, f"mesh_{k}adr") for k in ("bvh", "face", "vert", "normal", "texcoord")]
-    names = (
-        "geom_dataid",
-        "bvh_child",
-        "bvh_nodeid",
-        "bvh_aabb",
-        "mesh_face",
-        "mesh_vert",
-        "mesh_facenormal",
-        "mesh_normal",
-        "mesh_facetexcoord",
-        "mesh_texcoord",
-    )
-    return np.stack(firsts, axis=1), *(frozen(getattr(model, name)) for name in names)
 
 
 @kernel
@@ -114,7 +92,7 @@ def _index(x: float, low: int, high: int) -> int:
 
 
 @kernel
-def intersect_height_fields(
+def intersect(
     rays: Array,
     kinds: Array,
     shapes: Array,
@@ -239,136 +217,3 @@ def _height_field(
             nx, ny, nz = dx * (t == x1), dy * (t == y1), dz * (t == z1)
         if found:
             _record(hits, k, s, geom, t, (nx, ny, nz))
-
-
-@kernel
-def intersect_meshes(
-    rays: Array,
-    kinds: Array,
-    shapes: Array,
-    starts: Array,
-    listed: Array,
-    inside: int,
-    hits: Array,
-    stack: Array,
-    firsts: Array,
-    assets: Array,
-    children: Array,
-    leaves: Array,
-    boxes: Array,
-    faces: Array,
-    vertices: Array,
-    face_normals: Array,
-    normals: Array,
-    face_uvs: Array,
-    uvs: Array,
-) -> None:
-    """Put meshes into `hits` where they are nearer than what is there."""
-    for e in range(len(hits)):
-        for t in range(hits.shape[1]):
-            for i in range(starts[e, t], starts[e, t + 1]):
-                g = listed[i]
-                if kinds[g] < MESH or assets[g] < 0 or firsts[assets[g], 0] < 0:
-                    continue
-                tile, out, s, first = (
-                    rays[e % len(rays), t],
-                    hits[e, t],
-                    shapes[e, g],
-                    firsts[assets[g]],
-                )
-                root, face, vertex, normal, uv = first[0], first[1], first[2], first[3], first[4]
-                for k in range(TILE):
-                    x, y, z = _turned(s, tile, ORIGIN, k)
-                    o = x + s[OFFSET], y + s[OFFSET + 1], z + s[OFFSET + 2]
-                    d = _turned(s, tile, DIRECTION, k)
-                    rate = _rate(d[0]), _rate(d[1]), _rate(d[2])
-                    near: float = np.float64(tile[NEAR, k])
-                    best: float = np.float64(out[DISTANCE, k])
-                    hit, u, v, depth = -1, 0.0, 0.0, 0
-                    if inside == BLOCK:  # a ray is inside if it next meets a back, however far away
-                        best = np.inf
-                    stack[0] = root
-                    if _entry(boxes, root, o, rate, near) < best:
-                        depth = 1
-                    while depth:
-                        depth -= 1
-                        node = stack[depth]
-                        if leaves[node] >= 0:
-                            f = face + leaves[node]
-                            a = _point(vertices, vertex + faces[f, 0])
-                            b = _point(vertices, vertex + faces[f, 1])
-                            c = _point(vertices, vertex + faces[f, 2])
-                            distance, p, q = _triangle(o, d, a, b, c, inside == IGNORE)
-                            if near <= distance < best:
-                                hit, best, u, v = f, distance, p, q
-                            continue
-                        one, other = root + children[node, 0], root + children[node, 1]
-                        to_one = _entry(boxes, one, o, rate, near)
-                        to_other = _entry(boxes, other, o, rate, near)
-                        if to_one < to_other:  # the nearer goes on top
-                            one, other, to_one, to_other = other, one, to_other, to_one
-                        stack[depth] = one
-                        depth += to_one < best
-                        stack[depth] = other
-                        depth += to_other < best
-                    if hit >= 0 and inside == BLOCK:
-                        a = _point(vertices, vertex + faces[hit, 0])
-                        ab = _minus(_point(vertices, vertex + faces[hit, 1]), a)
-                        ac = _minus(_point(vertices, vertex + faces[hit, 2]), a)
-                        best = near if _dot(_cross(ab, ac), d) > 0 else best
-                    if hit < 0 or not best < out[DISTANCE, k]:
-                        continue
-                    x = y = z = p = q = 0.0
-                    for corner in range(3):
-                        weight = u if corner == 1 else v if corner == 2 else 1 - u - v
-                        n = _point(normals, normal + face_normals[hit, corner])
-                        x, y, z = x + weight * n[0], y + weight * n[1], z + weight * n[2]
-                        if uv >= 0:
-                            p += weight * uvs[uv + face_uvs[hit, corner], 0]
-                            q += weight * uvs[uv + face_uvs[hit, corner], 1]
-                    _record(out, k, s, g, best, (x, y, z))
-                    out[UV, k], out[UV + 1, k] = p, q
-
-
-@kernel
-def _point(points: Array, i: int) -> Vector:
-    return np.float64(points[i, 0]), np.float64(points[i, 1]), np.float64(points[i, 2])
-
-
-@kernel
-def _entry(boxes: Array, node: int, o: Vector, rate: Vector, near: float) -> float:
-    """The distance to a box of the hierarchy, or infinity."""
-    enter, leave = near, np.inf
-    for i in range(3):
-        # The box was fitted before its vertices were rounded to float32.
-        half = boxes[node, 3 + i] + 1e-6 * (boxes[node, 3 + i] + abs(boxes[node, i]))
-        middle, half = (boxes[node, i] - o[i]) * rate[i], half * abs(rate[i])
-        enter = middle - half if middle - half > enter else enter
-        leave = middle + half if middle + half < leave else leave
-    return enter if enter <= leave else np.inf
-
-
-@kernel
-def _minus(a: Vector, b: Vector) -> Vector:
-    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
-
-
-@kernel
-def _cross(a: Vector, b: Vector) -> Vector:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@kernel
-def _dot(a: Vector, b: Vector) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@kernel
-def _triangle(o: Vector, d: Vector, a: Vector, b: Vector, c: Vector, front_only: bool) -> Vector:
-    """The distance, or infinity, and the weights of `b` and `c` (Möller and Trumbore, 1997)."""
-    ab, ac, ao = _minus(b, a), _minus(c, a), _minus(o, a)
-    p, q = _cross(d, ac), _cross(ao, ab)
-    scale = 1 / _dot(ab, p)
-    u, v = _dot(ao, p) * scale, _dot(d, q) * scale
-    within = (u >= -_SEAM) & (v >= -_SEAM) & (u + v <= 1 + _SEAM) & ((scale > 0) | (not front_only))
-    return _dot(ac, q) * scale if within else np.inf, u, v

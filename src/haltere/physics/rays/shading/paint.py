@@ -7,6 +7,7 @@ import numpy as np
 
 from haltere._util.checks import Array
 from haltere._util.jit import kernel
+from haltere.physics.rays.lanes import LANES, choose, filled, greater, lesser, load, some, store
 from haltere.physics.rays.layout import (
     BLACK_SKY,
     BOX,
@@ -29,7 +30,9 @@ from haltere.physics.rays.layout import (
     ORIGIN,
     PLANE,
     REPEAT,
+    SHEEN,
     SIZE,
+    SLANT,
     SPHERE,
     TEXTURE,
     TILE,
@@ -37,14 +40,11 @@ from haltere.physics.rays.layout import (
     UV,
     WIDTH,
 )
-from haltere.physics.rays.simd import F, hidden, pick, replace
+from haltere.physics.rays.simd import F, hidden, pick
 
 # Rows of the work array: see `simd` for why there is one. _LEFT has the geoms yet to paint.
-_LEFT, _X, _Y, _Z, _COLUMN, _ROW, _FADE, _TEXEL, _OUT = (
-    row * TILE for row in (0, 1, 2, 3, 4, 5, 6, 7, 10)
-)
-WORK = _OUT + 4 * TILE
-_SLANT = _OUT + 3 * TILE
+_LEFT, _X, _Y, _Z, _COLUMN, _ROW, _FADE, _SLANT, _TEXEL = (row * TILE for row in range(9))
+WORK = _TEXEL + 3 * TILE
 _ZERO, _HALF, _ONE, _BYTE, _DONE = (np.float32(x) for x in (0, 0.5, 1, 1 / 255, -2))
 
 
@@ -79,9 +79,6 @@ def paint(
                     for k in range(lanes):
                         light[e, t, c, k] = _ZERO if sky == BLACK_SKY else _ONE
                 continue
-            for c in range(4):
-                for k in range(lanes):
-                    w[_OUT + c * TILE + k] = light[e, t, c, k]
             for lane in range(TILE):
                 geom = w[_LEFT + lane]
                 if geom == _DONE:
@@ -94,6 +91,8 @@ def paint(
                         _skywards(w, rays, own, t, frames, e)
                         _on_cube(w, _ONE, _ONE, _ONE, width, height)
                     else:
+                        for k in range(0, TILE, LANES):
+                            store(w, (_SLANT + k,), load(light, (e, t, SLANT, k)))
                         _points(w, rays, own, hits, e, t, shapes, g)
                         size = shapes[e, g, SIZE], shapes[e, g, SIZE + 1], shapes[e, g, SIZE + 2]
                         repeat = looks[row, g, REPEAT], looks[row, g, REPEAT + 1]
@@ -113,27 +112,26 @@ def paint(
                             spread,
                         )
                     _fetch(w, textures, i, texels)
-                else:
-                    for k in range(3 * lanes):
-                        w[_TEXEL + k] = _ZERO if g < 0 and sky == BLACK_SKY else _ONE
-                for c in range(3):
-                    colour = _ONE if g < 0 else looks[row, g, COLOUR + c]
-                    glow = _ONE if g < 0 else looks[row, g, EMISSION]
-                    for k in range(lanes):
-                        lit, mine = w[_OUT + c * TILE + k], w[_LEFT + k] == geom
-                        painted = _unit(colour * (pick(g < 0, _ZERO, lit) + glow))
-                        w[_OUT + c * TILE + k] = replace(
-                            mine, painted * w[_TEXEL + c * TILE + k], lit
-                        )
                 unpainted = False
-                for k in range(lanes):
-                    w[_LEFT + k] = left = replace(w[_LEFT + k] == geom, _DONE, w[_LEFT + k])
-                    unpainted |= left != _DONE
+                for k in range(0, TILE, LANES):
+                    left = load(w, (_LEFT + k,))
+                    mine = left == geom
+                    for c in range(3):
+                        painted = filled(sky != BLACK_SKY)
+                        lit = load(light, (e, t, c, k))
+                        if g >= 0:
+                            painted = looks[row, g, COLOUR + c] * (lit + looks[row, g, EMISSION])
+                            if light.shape[2] > SHEEN:
+                                painted = painted + load(light, (e, t, SHEEN + c, k))
+                            painted = lesser(greater(painted, 0), 1)
+                        if i >= 0:
+                            painted = painted * load(w, (_TEXEL + c * TILE + k,))
+                        store(light, (e, t, c, k), choose(mine, painted, lit))
+                    left = choose(mine, _DONE, left)
+                    store(w, (_LEFT + k,), left)
+                    unpainted |= some(left > _DONE)
                 if not unpainted:
                     break
-            for c in range(3):
-                for k in range(lanes):
-                    light[e, t, c, k] = w[_OUT + c * TILE + k]
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""From what rays have met to its colour."""

@@ -1,0 +1,355 @@
+"""Rays against meshes. Sixteen neighbours walk a mesh's tree together, as a packet."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from haltere._util.checks import Array
+from haltere._util.jit import kernel
+from haltere.physics.rays.lanes import (
+    LANES,
+    Lanes,
+    Mask,
+    Operand,
+    Point,
+    Vector,
+    choose,
+    filled,
+    fused,
+    greater,
+    inlined,
+    lesser,
+    load,
+    load_three,
+    some,
+    store,
+)
+from haltere.physics.rays.layout import (
+    BLOCK,
+    BRANCHES,
+    DIRECTION,
+    DISTANCE,
+    GEOM,
+    HIT,
+    IGNORE,
+    LEAF_BITS,
+    MESH,
+    NEAR,
+    NORMAL,
+    OFFSET,
+    ORIGIN,
+    PADDING,
+    SIZE,
+    TILE,
+    UV,
+)
+from haltere.physics.rays.scenery import NOTHING_CARRIED, Meshes
+from haltere.physics.rays.simd import aligned
+
+Whole = int | np.uint64
+"""An index. Numba need not check whether an unsigned one counts from the end."""
+Search = tuple[Array, Array, Array, Array, Array, int, Array]
+"""The first arguments of each kind of shape's kernel."""
+Placement = tuple[Point, Point, Point, Point]
+"""A placed shape's three rows of ROTATION, and its OFFSET."""
+Packet = tuple[Vector, Vector, tuple[Lanes, Lanes], Lanes, Lanes]
+"""Origins, directions, the depths between which boxes count, the origins' shift, and NEAR."""
+
+_ROUNDING = 2.0**-22  # of a distance
+_TINY = 1e-18
+_FACE, _SECOND, _THIRD = range(3)  # rows of `met`: each ray's triangle, and two corners' weights
+
+
+def stage(meshes: Meshes, part: slice | None, shared: Search, normals: bool) -> Callable[[], None]:
+    """The call that puts meshes into the hits, where they are nearer: see `search`."""
+    forest, carried = meshes.forest, NOTHING_CARRIED if part is None else meshes.carried
+    tree = forest.firsts, forest.bounds, forest.boxes, forest.links, forest.orders, forest.corners
+    room = BRANCHES * (forest.depth + 1)
+    stack = np.empty(room, np.int32), aligned(room, LANES)
+    kept = carried.geoms, carried.shapes, carried.hits[part or slice(0)]
+    queue = np.empty(len(meshes.assets), np.int32), np.empty(len(meshes.assets), np.float32)
+    work = stack, queue, np.empty(len(meshes.assets), np.bool_), aligned(3, LANES)
+    return partial(_intersect, *shared, normals, meshes.assets, tree, forest.shading, kept, *work)
+
+
+@kernel
+def _intersect(
+    rays: Array,
+    kinds: Array,
+    shapes: Array,
+    starts: Array,
+    listed: Array,
+    inside: int,
+    hits: Array,
+    normals: bool,
+    assets: Array,
+    tree: tuple[Array, ...],
+    shading: Array,
+    kept: tuple[Array, Array, Array],
+    stack: tuple[Array, Array],
+    queue: tuple[Array, Array],
+    known: Array,
+    met: Array,
+) -> None:
+    firsts, bounds = tree[:2]
+    carried, carried_shapes, carried_hits = kept
+    known[:] = False
+    for e in range(len(hits)):
+        own = e % len(rays)
+        unmoved = _unmoved(shapes, e, carried, carried_shapes)
+        for g in carried:
+            known[g] = unmoved
+        for t in range(hits.shape[1]):
+            if unmoved:
+                _take_known(carried_hits, hits, e, t)
+            count = 0
+            for i in range(starts[e, t], starts[e, t + 1]):
+                g = listed[i]
+                if kinds[g] >= MESH and assets[g] >= 0 and not known[g]:
+                    _enqueue(queue, count, shapes, e, g)
+                    count += 1
+            for i in range(count):
+                g = queue[0][i]
+                mesh, s = assets[g], _placement(shapes, e, g)
+                radius = bounds[mesh, 6]
+                for k in range(0, TILE, LANES):
+                    o, d, shift = _localised(rays, own, t, k, s)
+                    close = _dot(o, o) <= radius * radius
+                    if not some(close):
+                        continue
+                    # To BLOCK, a ray is inside if it next meets a back, however far away.
+                    far = filled(np.inf) if inside == BLOCK else load(hits, (e, t, DISTANCE, k))
+                    near = load(rays, (own, t, NEAR, k))
+                    slack = fused(abs(shift), _ROUNDING, radius * np.float32(PADDING))
+                    span = near - shift - slack, choose(close, far - shift + slack, -np.inf)
+                    packet = o, d, span, shift, near
+                    depth, face, v, w, total = _walk(packet, inside == IGNORE, mesh, tree, stack)
+                    distance = depth + shift
+                    if inside == BLOCK:
+                        distance = choose(total < 0, near, distance)
+                    won = (face >= 0) & _wins(distance, filled(g), hits, e, t, k)
+                    if not some(won):
+                        continue
+                    _put(hits, e, t, DISTANCE, k, won, distance)
+                    _put(hits, e, t, GEOM, k, won, filled(g))
+                    if normals:
+                        store(met, (_FACE, 0), choose(won, face, -1))
+                        store(met, (_SECOND, 0), v / total)
+                        store(met, (_THIRD, 0), w / total)
+                        _interpolate(met, shading, firsts[mesh, 1], s, hits, e, t, k)
+
+
+@inlined
+def _unmoved(shapes: Array, e: int, carried: Array, carried_shapes: Array) -> bool:
+    same = len(carried) > 0
+    for i in range(len(carried)):
+        for c in range(SIZE):
+            same &= shapes[e, carried[i], c] == carried_shapes[i, c]
+    return same
+
+
+@inlined
+def _enqueue(queue: tuple[Array, Array], count: int, shapes: Array, e: int, g: int) -> None:
+    """The nearest mesh goes first, as it may hide the others."""
+    geoms, ranges = queue
+    x, y, z = shapes[e, g, OFFSET], shapes[e, g, OFFSET + 1], shapes[e, g, OFFSET + 2]
+    at, away = count, x * x + y * y + z * z
+    while at and ranges[at - 1] > away:
+        geoms[at], ranges[at] = geoms[at - 1], ranges[at - 1]
+        at -= 1
+    geoms[at], ranges[at] = g, away
+
+
+@inlined
+def _placement(shapes: Array, e: int, g: int) -> Placement:
+    x, y, z = _point(shapes, e, g, 0), _point(shapes, e, g, 3), _point(shapes, e, g, 6)
+    return x, y, z, _point(shapes, e, g, OFFSET)
+
+
+@inlined
+def _localised(rays: Array, e: int, t: int, k: int, s: Placement) -> tuple[Vector, Vector, Lanes]:
+    """A packet's origins and directions in a mesh's axes, and how far those origins were shifted.
+
+    Rays start where they pass closest to the mesh's origin. A small, distant mesh would otherwise
+    be lost to rounding.
+    """
+    start, aim = load_three(rays, e, t, ORIGIN, k), load_three(rays, e, t, DIRECTION, k)
+    o = _along(start, s[0], s[3][0]), _along(start, s[1], s[3][1]), _along(start, s[2], s[3][2])
+    d = _dot(aim, s[0]), _dot(aim, s[1]), _dot(aim, s[2])
+    shift = -_dot(o, d)
+    return (fused(shift, d[0], o[0]), fused(shift, d[1], o[1]), fused(shift, d[2], o[2])), d, shift
+
+
+@inlined
+def _walk(
+    packet: Packet, front_only: bool, mesh: int, tree: tuple[Array, ...], stack: tuple[Array, Array]
+) -> tuple[Lanes, ...]:
+    """The depth and the number of each ray's nearest triangle, or -1, and its `_weights`.
+
+    Of the weights it gives the second, the third and the sum of all three.
+    """
+    o, d, (low, high), shift, near = packet
+    firsts, bounds, boxes, links, orders, corners = tree
+    pending, entries = stack
+    face, second, third, total = filled(-1), filled(0), filled(0), filled(1)
+    slabs = _slabs(o, d)
+    centre = bounds[mesh, 0], bounds[mesh, 1], bounds[mesh, 2]
+    half = bounds[mesh, 3], bounds[mesh, 4], bounds[mesh, 5]
+    enter, leave = _box(slabs, centre, half, low, high)
+    if not some(enter <= leave):
+        return high, face, second, third, total
+    root, first, octant = firsts[mesh, 0], firsts[mesh, 1], 0
+    for axis in range(3):
+        octant |= some((enter <= leave) & (d[axis] < 0)) << axis
+    across, up = _axes(d)
+    x, y, z = -_dot(o, across), -_dot(o, up), -_dot(o, d)
+    pending[0], top = 0, 1
+    store(entries, (0, 0), enter)
+    while top:
+        top -= 1
+        if not some(load(entries, (top, 0)) <= high):  # something nearer has been found since
+            continue
+        link = pending[np.uint64(top)]
+        if link >= 0:
+            node = np.uint64(root + link)
+            for place in range(BRANCHES):
+                b = np.uint64(orders[node, np.uint64(octant)] >> 4 * place & 15)
+                centre, half = _point(boxes, node, b, 0), _point(boxes, node, b, 3)
+                enter, leave = _box(slabs, centre, half, low, high)
+                # Each is written and then kept or not, as a branch here would be a coin toss.
+                pending[np.uint64(top)] = links[node, b]
+                store(entries, (top, 0), choose(enter <= leave, enter, np.nan))
+                top += some(enter <= leave)
+            continue
+        leaf = ~link >> LEAF_BITS
+        for f in range(leaf, leaf + (~link & (1 << LEAF_BITS) - 1)):
+            at = np.uint64(first + f)
+            p, q, r = (
+                _point(corners, at, 0, 0),
+                _point(corners, at, 1, 0),
+                _point(corners, at, 2, 0),
+            )
+            u, v, w = _weights(p, q, r, across, up, x, y)
+            within = lesser(lesser(u, v), w) >= 0
+            if not front_only:
+                within = within | (greater(greater(u, v), w) <= 0)
+            if some(within):
+                depths = _along(p, d, z), _along(q, d, z), _along(r, d, z)
+                depth = _dot((u, v, w), depths) / (u + v + w)
+                nearer = within & (depth < high) & (depth + shift >= near)
+                high, face = choose(nearer, depth, high), choose(nearer, f, face)
+                second, third = choose(nearer, v, second), choose(nearer, w, third)
+                total = choose(nearer, u + v + w, total)
+    return high, face, second, third, total
+
+
+@inlined
+def _point(array: Array, i: Whole, j: Whole, first: int) -> Point:
+    return array[i, j, first], array[i, j, first + 1], array[i, j, first + 2]
+
+
+@inlined
+def _put(hits: Array, e: int, t: int, row: int, k: int, where: Mask, values: Lanes) -> None:
+    store(hits, (e, t, row, k), choose(where, values, load(hits, (e, t, row, k))))
+
+
+@inlined
+def _dot(a: Point, b: Point) -> Lanes:
+    return fused(a[0], b[0], fused(a[1], b[1], filled(a[2]) * b[2]))
+
+
+@inlined
+def _along(point: Point, axis: Point, start: Operand) -> Lanes:
+    return fused(point[0], axis[0], fused(point[1], axis[1], fused(point[2], axis[2], start)))
+
+
+@inlined
+def _slabs(o: Vector, d: Vector) -> tuple[Vector, Vector]:
+    """Along each axis, a ray reaches `x` at the distance `x * rate + start`."""
+    x = 1 / choose(abs(d[0]) > _TINY, d[0], _TINY)
+    y = 1 / choose(abs(d[1]) > _TINY, d[1], _TINY)
+    z = 1 / choose(abs(d[2]) > _TINY, d[2], _TINY)
+    return (x, y, z), (-o[0] * x, -o[1] * y, -o[2] * z)
+
+
+@inlined
+def _box(
+    slabs: tuple[Vector, Vector], centre: Point, half: Point, low: Lanes, high: Lanes
+) -> tuple[Lanes, Lanes]:
+    """Where each ray enters and leaves a box, between `low` and `high`."""
+    rate, start = slabs
+    x = fused(centre[0], rate[0], start[0])
+    y = fused(centre[1], rate[1], start[1])
+    z = fused(centre[2], rate[2], start[2])
+    a, b, c = abs(rate[0]), abs(rate[1]), abs(rate[2])
+    enter = greater(fused(half[0], -a, x), fused(half[1], -b, y))
+    leave = lesser(fused(half[0], a, x), fused(half[1], b, y))
+    return (
+        greater(enter, greater(fused(half[2], -c, z), low)),
+        lesser(leave, lesser(fused(half[2], c, z), high)),
+    )
+
+
+@inlined
+def _axes(d: Vector) -> tuple[Vector, Vector]:
+    """Two axes across each ray (Duff and others, 2017). With the ray, they are left-handed."""
+    x, y, z = d
+    sign = choose(z < 0, -1, 1)
+    a = -1 / (sign + z)
+    b = x * y * a
+    return (b, sign + y * y * a, -y), (1 + sign * x * x * a, sign * b, -sign * x)
+
+
+@inlined
+def _weights(
+    p: Point, q: Point, r: Point, across: Vector, up: Vector, x: Lanes, y: Lanes
+) -> Vector:
+    """Each corner's weight where a ray crosses, times twice the area that the ray sees.
+
+    All three are positive if it enters by the front. Two triangles get exactly opposite numbers
+    for the edge that they share, so no ray slips between them (Woop, Benthin and Wald, 2013).
+    `fused` would spoil that.
+    """
+    px, py = _along(p, across, x), _along(p, up, y)
+    qx, qy = _along(q, across, x), _along(q, up, y)
+    rx, ry = _along(r, across, x), _along(r, up, y)
+    return qx * ry - qy * rx, rx * py - ry * px, px * qy - py * qx
+
+
+@inlined
+def _wins(distance: Lanes, geom: Lanes, hits: Array, e: int, t: int, k: int) -> Mask:
+    """A tie goes to the lower id, so that the order of the meshes changes nothing."""
+    old, held = load(hits, (e, t, DISTANCE, k)), load(hits, (e, t, GEOM, k))
+    return (distance < old) | ((distance == old) & (geom < held))
+
+
+@inlined
+def _take_known(known: Array, hits: Array, e: int, t: int) -> None:
+    for k in range(0, TILE, LANES):
+        geom = load(known, (t, GEOM, k))
+        won = (geom >= 0) & _wins(load(known, (t, DISTANCE, k)), geom, hits, e, t, k)
+        if some(won):
+            for row in range(HIT):
+                _put(hits, e, t, row, k, won, load(known, (t, row, k)))
+
+
+@inlined
+def _interpolate(
+    met: Array, shading: Array, first: int, s: Placement, hits: Array, e: int, t: int, k: int
+) -> None:
+    """The normal, in the frame's axes, and the texture coordinates of each ray that won."""
+    for lane in range(LANES):
+        if met[_FACE, lane] < 0:
+            continue
+        f = np.uint64(first + int(met[_FACE, lane]))
+        v, w = met[_SECOND, lane], met[_THIRD, lane]
+        u = np.float32(1) - v - w
+        x = u * shading[f, 0, 0] + v * shading[f, 1, 0] + w * shading[f, 2, 0]
+        y = u * shading[f, 0, 1] + v * shading[f, 1, 1] + w * shading[f, 2, 1]
+        z = u * shading[f, 0, 2] + v * shading[f, 1, 2] + w * shading[f, 2, 2]
+        for c in range(3):
+            hits[e, t, NORMAL + c, k + lane] = s[0][c] * x + s[1][c] * y + s[2][c] * z
+        for c in range(3, 5):
+            blend = u * shading[f, 0, c] + v * shading[f, 1, c] + w * shading[f, 2, c]
+            hits[e, t, UV - 3 + c, k + lane] = blend
