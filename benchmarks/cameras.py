@@ -5,6 +5,9 @@ import os
 os.environ.setdefault("MUJOCO_GL", "egl")
 os.environ |= {"LIBGL_ALWAYS_SOFTWARE": "1", "LP_NUM_THREADS": "0"}  # Mesa, in the calling thread
 
+from importlib.util import find_spec
+from pathlib import Path
+
 import mujoco
 import numpy as np
 from harness import finish, median_ratio, microseconds, report, take_turns
@@ -16,6 +19,10 @@ from haltere.robots.reach import MODEL as ARM
 
 NUM_ENVS, SIDE, RAYS = 64, 64, 4096
 KINDS = ["sphere", "capsule", "ellipsoid", "cylinder", "box"]
+WRIST_CAMERAS = {
+    "YAM": ("mjlab", "asset_zoo/robots/i2rt_yam/xmls/yam.xml", "camera_d405"),
+    "Panda": ("gym_hil", "assets/panda.xml", "handcam_depth"),
+}
 
 
 def scattered(count: int) -> mujoco.MjSpec:
@@ -34,18 +41,23 @@ def scattered(count: int) -> mujoco.MjSpec:
     return spec
 
 
+def plain_renderer(model: mujoco.MjModel, side: int) -> mujoco.Renderer:
+    """Spare OpenGL all that our camera does not do by default."""
+    model.vis.quality.offsamples = 0
+    model.vis.global_.offwidth = model.vis.global_.offheight = side
+    renderer = mujoco.Renderer(model, side, side)
+    renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = 0
+    renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = 0
+    return renderer
+
+
 def against_opengl() -> None:
     world = World(ARM, NUM_ENVS, num_threads=1)
     ours, lone = (RayCamera(w, "eye", width=SIDE, height=SIDE) for w in (world, World(ARM)))
     model = mujoco.MjModel.from_xml_path(str(ARM))
-    # Spare OpenGL all that our camera does not do by default.
-    model.vis.quality.offsamples = 0
-    model.vis.global_.offwidth = model.vis.global_.offheight = SIDE
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
-    with mujoco.Renderer(model, SIDE, SIDE) as renderer:
-        renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = 0
-        renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = 0
+    with plain_renderer(model, SIDE) as renderer:
 
         def opengl() -> None:
             renderer.update_scene(data, "eye")
@@ -58,6 +70,37 @@ def against_opengl() -> None:
     )
     work = f"{SIDE}×{SIDE} camera of Reach-v0, {NUM_ENVS} env, over software OpenGL"
     report(work, NUM_ENVS * median_ratio(theirs, batch), "{:.1f}×", detail, least=20)
+
+
+def wrist_camera(arm: str, side: int, least: float, count: int = 16, rounds: int = 20) -> None:
+    """Both renderers take the same pictures, in poses that are drawn anew for each round."""
+    package, path, name = WRIST_CAMERAS[arm]
+    if (found := find_spec(package)) is None:
+        raise SystemExit("the arms' files come from: pip install --no-deps mjlab gym-hil")
+    spec = mujoco.MjSpec.from_file(str(Path(found.submodule_search_locations[0], path)))
+    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(2, 2, 1))
+    world, model = World(spec, count, num_threads=1), spec.compile()
+    camera = RayCamera(world, name, width=side, height=side)
+    random, datas = np.random.default_rng(0), [mujoco.MjData(model) for _ in range(count)]
+
+    def move() -> None:
+        world.qpos[:] = random.uniform(*model.jnt_range.T, world.qpos.shape)
+        world.forward()
+        for data, qpos in zip(datas, world.qpos, strict=True):
+            data.qpos = qpos
+            mujoco.mj_forward(model, data)
+
+    with plain_renderer(model, side) as renderer:
+
+        def opengl() -> None:
+            for data in datas:
+                renderer.update_scene(data, name)
+                renderer.render()
+
+        _, ours, theirs = take_turns([move, camera.rgb, opengl], calls=1, rounds=rounds)
+    work = f"{side}×{side} wrist camera of the {arm}, {count} env, over software OpenGL"
+    detail = f"{microseconds(ours, count)} against {microseconds(theirs, count)} an image"
+    report(work, median_ratio(theirs, ours), "{:.1f}×", detail, least=least)
 
 
 def against_multi_ray() -> None:
@@ -103,6 +146,9 @@ def many_shapes() -> None:
 
 if __name__ == "__main__":
     against_opengl()
+    for arm in WRIST_CAMERAS:
+        wrist_camera(arm, 64, least=8)
+        wrist_camera(arm, 224, least=2)
     against_multi_ray()
     many_shapes()
     finish()

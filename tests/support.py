@@ -1,6 +1,8 @@
 """Small models and comparisons that several test files share."""
 
 import copy
+from importlib.util import find_spec
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -90,6 +92,13 @@ def haltere(*arguments):
     with pytest.raises(SystemExit) as exit:
         main(list(map(str, arguments)))
     return exit.value.code or None
+
+
+def packaged(package, path):
+    """A file of a package, which is not imported."""
+    if (found := find_spec(package)) is None:
+        pytest.skip(f"{package} is not installed")
+    return Path(found.submodule_search_locations[0], path)
 
 
 def plain_mujoco(world, row):

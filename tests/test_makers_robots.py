@@ -2,12 +2,11 @@
 
 import re
 import shutil
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import haltere
+from support import haltere, packaged
 
 from haltere import (
     ActuatorActionManager,
@@ -20,12 +19,6 @@ from haltere.deploy import Controller
 from haltere.learn.loading import load_trained
 
 README = (Path(__file__).parents[1] / "README.md").read_text("utf-8")
-
-
-def packaged(package, path):
-    if (found := find_spec(package)) is None:
-        pytest.skip(f"{package} is not installed")
-    return Path(found.submodule_search_locations[0], path)
 
 
 def test_the_readmes_task_on_a_go1_exports_the_simulations_targets(tmp_path, monkeypatch):

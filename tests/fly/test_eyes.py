@@ -82,6 +82,17 @@ def test_an_ommatidium_reads_the_share_of_its_rays_that_mujoco_finds_clear(rays)
     assert (seen == 0).sum() > 5
 
 
+@pytest.mark.parametrize("alpha", [0.15, 0.6, 1])
+def test_eyes_see_the_white_sky_through_a_transparent_ball(alpha):
+    arena = with_ball(Tethered(), pos=(0, 3, 3), rgba=(0, 0, 0, alpha))
+    vision = SingleFlySimulation(Fly(enable_vision=True), arena=arena).reset()[0]["vision"]
+    opaque = with_ball(Tethered(), pos=(0, 3, 3))
+    behind = SingleFlySimulation(Fly(enable_vision=True), arena=opaque).reset()[0]["vision"]
+    covered = behind.max(axis=-1) == 0
+    assert covered.sum() > 10
+    np.testing.assert_allclose(vision.max(axis=-1)[covered], (1 - alpha) ** 2, atol=1e-6)
+
+
 def test_only_yellow_ommatidia_see_green_and_only_pale_ones_blue():
     sim = SingleFlySimulation(Fly(enable_vision=True), arena=with_ball(pos=(1.5, 2, 2.5)))
     ball = dark(sim.reset()[0])[0]

@@ -9,7 +9,8 @@ from haltere._util.checks import Array
 from haltere.physics.rays import culling
 from haltere.physics.rays.bundle import Rays
 from haltere.physics.rays.layout import HIT, SIZE, TILE
-from haltere.physics.rays.scenery import NOTHING_CARRIED, Carried, Scenery
+from haltere.physics.rays.scenery import Scenery
+from haltere.physics.rays.shapes.meshes import NOTHING_CARRIED, Carried
 from haltere.physics.rays.simd import aligned
 from haltere.physics.rays.tracing import Results, trace
 

@@ -148,6 +148,10 @@ def root(a: Lanes) -> Lanes:
     return np.sqrt(a)
 
 
+def floor(a: Lanes) -> Lanes:
+    return np.floor(a)
+
+
 def some(mask: Mask) -> bool:
     return bool(mask.any())
 
@@ -171,6 +175,7 @@ _define(lesser, _LANES, _keeping("<"), of=None)
 _define(greater, _LANES, _keeping(">"), of=None)
 _define(fused, _LANES, _builtin("fmuladd"), count=3, of=None)
 _define(root, _LANES, _builtin("sqrt"), count=1)
+_define(floor, _LANES, _builtin("floor"), count=1)
 _define(some, types.boolean, _any_set, count=1, of=_MASK)
 
 

@@ -19,8 +19,8 @@ GROUP = 16
 ORIGIN, DIRECTION, NEAR, FAR, RAY = 0, 3, 6, 7, 8
 
 # Hits: (environments, tiles, HIT, TILE). A miss has GEOM -1. NORMAL is not of unit length, and
-# only a mesh sets UV.
-DISTANCE, GEOM, NORMAL, UV, HIT = 0, 1, 2, 5, 7
+# only a mesh sets UV, and DENSITY, by which UV changes in a unit of length.
+DISTANCE, GEOM, NORMAL, UV, DENSITY, HIT = 0, 1, 2, 5, 7, 8
 
 # Cones: (environments, groups, GROUP + 1, CONE), one for each tile and then one for the group.
 # Rays start within RADIUS of APEX, and point within an angle of AXIS.
@@ -52,7 +52,7 @@ PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = range(8)
 SPOT, DIRECTIONAL, POINT, ALONG_RAY = 0, 1, 2, -1
 
 # Textures: (textures, MEAN + 3), where MEAN is the mean red, green and blue. FORM is `mjtTexture`.
-FORM, FIRST, WIDTH, HEIGHT, CHANNELS, MEAN = range(6)
+FORM, FIRST, WIDTH, HEIGHT, CHANNELS, SRGB, MEAN = range(7)
 FLAT, CUBE, SKYBOX = range(3)
 BLACK_SKY, WHITE_SKY = -1, -2  # in place of a skybox's texture
 

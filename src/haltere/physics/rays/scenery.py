@@ -14,16 +14,13 @@ from haltere.physics.rays.layout import (
     DIFFUSE,
     EXPONENT,
     FALLOFF,
-    HIT,
     KIND,
     LIGHT,
     POINT,
     POSITION,
-    SHAPE,
     SPECULAR,
-    TILE,
 )
-from haltere.physics.rays.shapes.trees import Forest
+from haltere.physics.rays.shapes.meshes import Meshes
 from haltere.physics.rays.source import Source, frozen
 
 
@@ -37,28 +34,6 @@ class Geometry(NamedTuple):
     xmat: Array
     sizes: Array
     visible: Array
-
-
-class Carried(NamedTuple):
-    """What the rays meet of some meshes, wherever these have the placed `shapes`."""
-
-    geoms: Array
-    shapes: Array
-    hits: Array
-    """`(tiles, HIT, TILE)`."""
-
-
-NOTHING_CARRIED = Carried(
-    np.empty(0, np.intp), np.empty((0, SHAPE), np.float32), np.empty((0, HIT, TILE), np.float32)
-)
-
-
-class Meshes(NamedTuple):
-    """The model's meshes. `assets` has the mesh of each geom."""
-
-    forest: Forest
-    assets: Array
-    carried: Carried = NOTHING_CARRIED
 
 
 class Appearance(NamedTuple):
@@ -93,6 +68,7 @@ class Scenery(NamedTuple):
         return self._replace(geometry=self.geometry._replace(visible=visible))
 
 
+_GLOOM = 0.3  # the ambient light that MuJoCo's renderer gives a model that has no light at all
 _LIGHT_FIELDS = tuple(
     f"light_{name}"
     for name in (
@@ -124,6 +100,8 @@ def lights_of(source: Source, rows: Array, shadows: bool) -> tuple[Array, int]:
         table[:, -1, DIFFUSE : DIFFUSE + 3] = headlight.diffuse
         table[:, -1, AMBIENT : AMBIENT + 3] = headlight.ambient
         table[:, -1, SPECULAR : SPECULAR + 3] = headlight.specular
+    elif not model.nlight:
+        table[:, -1, AMBIENT : AMBIENT + 3] = _GLOOM
     if not model.nlight:
         return table, 0
     casts = (model.light_castshadow & shadows).tolist()

@@ -122,7 +122,7 @@ class Staging:
             looks[bare & (looks[:, COLOUR:ALPHA] == 0.5).all(axis=1), COLOUR:ALPHA] = _FLOOR
             looks[bare, TEXTURE], looks[bare, UNIFORM] = len(look.textures), 1
             looks[bare, REPEAT : REPEAT + 2] = 1 / _round_length(self.size / 2)
-            checker = FLAT, len(look.texels), 2, 2, 1, *[round(_CHECKER.mean())] * 3
+            checker = FLAT, len(look.texels), 2, 2, 1, False, *[round(_CHECKER.mean())] * 3
             if self._texels is None:
                 self._texels = frozen(np.concatenate([look.texels, _CHECKER]))
             look = look._replace(

@@ -9,11 +9,13 @@ from haltere.physics.rays.layout import (
     ALPHA,
     COLOUR,
     EMISSION,
+    FLAT,
     GLOSS,
     LOOK,
     MEAN,
     REPEAT,
     SHININESS,
+    SRGB,
     TEXTURE,
     UNIFORM,
 )
@@ -57,9 +59,11 @@ def texture_table(model: mujoco.MjModel) -> Array:
     """A row for each texture."""
     table = np.empty((model.ntex, MEAN + 3), np.int64)
     columns = model.tex_type, model.tex_adr, model.tex_width, model.tex_height, model.tex_nchannel
-    table[:, :MEAN] = np.stack(columns, axis=1)
+    table[:, :SRGB] = np.stack(columns, axis=1)
+    encoded = model.tex_colorspace == int(mujoco.mjtColorSpace.mjCOLORSPACE_SRGB)
+    table[:, SRGB] = encoded & (model.tex_type == FLAT)  # MuJoCo decodes no cube
     for row in table:
-        _, first, width, height, channels = row[:MEAN]
+        _, first, width, height, channels = row[:SRGB]
         texels = model.tex_data[first : first + width * height * channels].reshape(-1, channels)
         mean = texels[:: len(texels) // 4099 + 1].mean(axis=0).round()
         row[MEAN:] = mean[:3] if channels >= 3 else mean[0]

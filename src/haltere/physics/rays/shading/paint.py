@@ -7,7 +7,20 @@ import numpy as np
 
 from haltere._util.checks import Array
 from haltere._util.jit import kernel
-from haltere.physics.rays.lanes import LANES, choose, filled, greater, lesser, load, some, store
+from haltere.physics.rays.lanes import (
+    LANES,
+    Lanes,
+    choose,
+    filled,
+    floor,
+    fused,
+    greater,
+    inlined,
+    lesser,
+    load,
+    some,
+    store,
+)
 from haltere.physics.rays.layout import (
     BLACK_SKY,
     BOX,
@@ -15,6 +28,7 @@ from haltere.physics.rays.layout import (
     CHANNELS,
     COLOUR,
     CYLINDER,
+    DENSITY,
     DIRECTION,
     DISTANCE,
     EMISSION,
@@ -34,6 +48,7 @@ from haltere.physics.rays.layout import (
     SIZE,
     SLANT,
     SPHERE,
+    SRGB,
     TEXTURE,
     TILE,
     UNIFORM,
@@ -42,10 +57,20 @@ from haltere.physics.rays.layout import (
 )
 from haltere.physics.rays.simd import F, hidden, pick
 
-# Rows of the work array: see `simd` for why there is one. _LEFT has the geoms yet to paint.
-_LEFT, _X, _Y, _Z, _COLUMN, _ROW, _FADE, _SLANT, _TEXEL = (row * TILE for row in range(9))
+# Rows of the work array: see `simd` for why there is one. _LEFT has the geoms yet to paint,
+# and _FOOTPRINT the length of surface that lies between a ray and its neighbour.
+_LEFT, _X, _Y, _Z, _COLUMN, _ROW, _FADE, _FOOTPRINT, _TEXEL = (row * TILE for row in range(9))
 WORK = _TEXEL + 3 * TILE
 _ZERO, _HALF, _ONE, _BYTE, _DONE = (np.float32(x) for x in (0, 0.5, 1, 1 / 255, -2))
+
+# A footprint's texels are sampled in a sunflower's pattern, which no pattern in a texture follows.
+# It is densest in the middle, and about as wide as the blur of OpenGL's mipmaps.
+_TAPS = LANES
+_TURNS = np.exp(1j * np.pi * (3 - np.sqrt(5)) * np.arange(_TAPS))
+_SPIRAL = 0.55 * np.sqrt(-2 * np.log((np.arange(_TAPS) + 0.5) / _TAPS)) * _TURNS
+_SPIRAL -= _SPIRAL.mean()
+_ACROSS, _DOWN = _SPIRAL.real.astype(np.float32), _SPIRAL.imag.astype(np.float32)
+_LEAST_BLUR = np.float32(0.49 / abs(_SPIRAL).max())  # texels; the middle of one is still pure
 
 
 @kernel
@@ -86,32 +111,28 @@ def paint(
                 g = int(geom)
                 i = sky if g < 0 else int(looks[row, g, TEXTURE])
                 if i >= 0:
-                    width, height = textures[i, WIDTH], textures[i, HEIGHT]
+                    width, height, form = textures[i, WIDTH], textures[i, HEIGHT], textures[i, FORM]
                     if g < 0:
                         _skywards(w, rays, own, t, frames, e)
                         _on_cube(w, _ONE, _ONE, _ONE, width, height)
+                        _fetch(w, textures, i, texels)
                     else:
                         for k in range(0, TILE, LANES):
-                            store(w, (_SLANT + k,), load(light, (e, t, SLANT, k)))
-                        _points(w, rays, own, hits, e, t, shapes, g)
+                            footprint = spread * load(hits, (e, t, DISTANCE, k))
+                            store(w, (_FOOTPRINT + k,), footprint / load(light, (e, t, SLANT, k)))
                         size = shapes[e, g, SIZE], shapes[e, g, SIZE + 1], shapes[e, g, SIZE + 2]
                         repeat = looks[row, g, REPEAT], looks[row, g, REPEAT + 1]
-                        _map(
-                            w,
-                            hits,
-                            e,
-                            t,
-                            kinds[g],
-                            has_uv[g],
-                            size,
-                            repeat,
-                            looks[row, g, UNIFORM] != 0,
-                            textures[i, FORM],
-                            width,
-                            height,
-                            spread,
-                        )
-                    _fetch(w, textures, i, texels)
+                        uniform = looks[row, g, UNIFORM] != 0
+                        if uniform:
+                            repeat = _for_each_unit(repeat, kinds[g], size)
+                        if has_uv[g] and form == FLAT:
+                            _filter(w, hits, e, t, geom, repeat, textures, i, texels)
+                        else:
+                            _points(w, rays, own, hits, e, t, shapes, g)
+                            _map(w, kinds[g], size, repeat, uniform, form, width, height)
+                            _fetch(w, textures, i, texels)
+                    if textures[i, SRGB]:
+                        _linearise(w)
                 unpainted = False
                 for k in range(0, TILE, LANES):
                     left = load(w, (_LEFT + k,))
@@ -179,29 +200,36 @@ def _points(w: Array, rays: Array, own: int, hits: Array, e: int, t: int, s: Arr
 
 
 @kernel
+def _half_sides(kind: int, size: tuple[F, F, F]) -> tuple[F, F, F]:
+    """An endless plane counts as one of unit size."""
+    x, y, z = size
+    if kind == SPHERE:
+        y = z = x
+    elif kind in (CAPSULE, CYLINDER):
+        y, z = x, y
+    return pick(x > 0, x, _ONE), pick(y > 0, y, _ONE), pick(z > 0, z, _ONE)
+
+
+@kernel
+def _for_each_unit(repeat: tuple[F, F], kind: int, size: tuple[F, F, F]) -> tuple[F, F]:
+    x, y, _ = _half_sides(kind, size)
+    return repeat[0] * x, repeat[1] * y
+
+
+@kernel
 def _map(
     w: Array,
-    hits: Array,
-    e: int,
-    t: int,
     kind: int,
-    has_uv: bool,
     size: tuple[F, F, F],
     repeat: tuple[F, F],
     uniform: bool,
     form: int,
     width: int,
     height: int,
-    spread: F,
 ) -> None:
     """From points on a geom to the column and row of a texel."""
-    x, y, z = size
-    if kind == SPHERE:
-        y = z = x
-    elif kind in (CAPSULE, CYLINDER):
-        y, z = x, y
-    endless = not x > 0, not y > 0
-    x, y, z = pick(x > 0, x, _ONE), pick(y > 0, y, _ONE), pick(z > 0, z, _ONE)
+    x, y, z = _half_sides(kind, size)
+    endless = not size[0] > 0, not size[1] > 0
     projected = kind == HFIELD or kind >= MESH
     if form != FLAT:
         # MuJoCo draws a primitive as one of unit size, and `uniform` multiplies by the size.
@@ -213,22 +241,19 @@ def _map(
         return
 
     # The texture repeats `across` and `down` times over the shape.
-    across, down = repeat[0] * (x if uniform else _ONE), repeat[1] * (y if uniform else _ONE)
+    across, down = repeat
     su, sv, u0, v0, blur = across, down, _ZERO, _ZERO, _ZERO
-    if has_uv:
-        for k in range(TILE):
-            w[_X + k], w[_Y + k] = hits[e, t, UV, k], hits[e, t, UV + 1, k]
-    elif kind == PLANE or projected:
+    if kind == PLANE or projected:
         su, sv = _HALF * across / x, -_HALF * down / y
         u0 = -_HALF if projected or endless[0] else _HALF * across
         v0 = -_HALF if projected or endless[1] else _HALF * down
-        blur = np.float32(2) * spread * max(abs(su), abs(sv))
+        blur = np.float32(2) * max(abs(su), abs(sv))
     else:
         for k in range(TILE):
             w[_X + k], w[_Y + k] = _wrap(kind, w[_X + k] / x, w[_Y + k] / y, w[_Z + k] / z, z / x)
     for k in range(TILE):
         # Once a ray's footprint nears the pattern's period, only the mean is seen.
-        w[_FADE + k] = _unit(blur * hits[e, t, DISTANCE, k] / w[_SLANT + k] - np.float32(0.1))
+        w[_FADE + k] = _unit(blur * w[_FOOTPRINT + k] - np.float32(0.1))
     for k in range(TILE):
         u, v = w[_X + k] * su + u0, w[_Y + k] * sv + v0
         w[_COLUMN + k] = _cell(u - np.floor(u), np.float32(width))
@@ -268,6 +293,59 @@ def _on_cube(w: Array, sx: F, sy: F, sz: F, width: int, height: int) -> None:
         scale = _HALF / abs(major)
         w[_COLUMN + k], w[_FADE + k] = _cell(u * scale + _HALF, side), _ZERO
         w[_ROW + k] = _cell(v * scale + _HALF, tall) + face * stride
+
+
+@kernel
+def _filter(
+    w: Array,
+    hits: Array,
+    e: int,
+    t: int,
+    geom: F,
+    repeat: tuple[F, F],
+    textures: Array,
+    i: int,
+    texels: Array,
+) -> None:
+    """The mean of the texels under each ray's footprint on a mesh with texture coordinates.
+
+    Its texture is often a photograph that is far finer than the pixels, and would sparkle.
+    """
+    first, channels = textures[i, FIRST], textures[i, CHANNELS]
+    width, height = textures[i, WIDTH], textures[i, HEIGHT]
+    columns, rows, step = np.float32(width), np.float32(height), np.uint64(channels >= 3)
+    fineness = np.sqrt(abs(repeat[0] * repeat[1]) * columns * rows)
+    for k in range(TILE):
+        if hits[e, t, GEOM, k] != geom:
+            continue
+        u, v = hits[e, t, UV, k] * repeat[0], hits[e, t, UV + 1, k] * repeat[1]
+        blur = max(w[_FOOTPRINT + k] * hits[e, t, DENSITY, k] * fineness, _LEAST_BLUR)
+        across = fused(load(_ACROSS, (0,)), blur / columns, u)
+        down = fused(load(_DOWN, (0,)), blur / rows, v)
+        store(w, (_COLUMN,), _cells(across, columns))
+        store(w, (_ROW,), _cells(down, rows))
+        red = green = blue = 0
+        for tap in range(_TAPS):
+            at = np.uint64(first + channels * (int(w[_ROW + tap]) * width + int(w[_COLUMN + tap])))
+            red += texels[at]
+            green += texels[at + step]
+            blue += texels[at + step + step]
+        for c, total in enumerate((red, green, blue)):
+            w[_TEXEL + c * TILE + k] = total / (255 * _TAPS)
+
+
+@inlined
+def _cells(u: Lanes, count: F) -> Lanes:
+    """`_cell` for a texture that repeats."""
+    return lesser(greater(floor((u - floor(u)) * count), 0), count - 1)
+
+
+@kernel
+def _linearise(w: Array) -> None:
+    """OpenGL decodes an sRGB texture. This cubic is within 1 in 255 of that curve."""
+    for k in range(0, 3 * TILE, LANES):
+        value = load(w, (_TEXEL + k,))
+        store(w, (_TEXEL + k,), value * value * (0.7 + 0.3 * value))
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,11 +41,12 @@ from haltere.physics.rays.layout import (
     OFFSET,
     ORIGIN,
     PADDING,
+    SHAPE,
     SIZE,
     TILE,
     UV,
 )
-from haltere.physics.rays.scenery import NOTHING_CARRIED, Meshes
+from haltere.physics.rays.shapes.trees import Forest
 from haltere.physics.rays.simd import aligned
 
 Whole = int | np.uint64
@@ -59,6 +61,28 @@ Packet = tuple[Vector, Vector, tuple[Lanes, Lanes], Lanes, Lanes]
 _ROUNDING = 2.0**-22  # of a distance
 _TINY = 1e-18
 _FACE, _SECOND, _THIRD = range(3)  # rows of `met`: each ray's triangle, and two corners' weights
+
+
+class Carried(NamedTuple):
+    """What the rays meet of some meshes, wherever these have the placed `shapes`."""
+
+    geoms: Array
+    shapes: Array
+    hits: Array
+    """`(tiles, HIT, TILE)`."""
+
+
+NOTHING_CARRIED = Carried(
+    np.empty(0, np.intp), np.empty((0, SHAPE), np.float32), np.empty((0, HIT, TILE), np.float32)
+)
+
+
+class Meshes(NamedTuple):
+    """The model's meshes. `assets` has the mesh of each geom."""
+
+    forest: Forest
+    assets: Array
+    carried: Carried = NOTHING_CARRIED
 
 
 def stage(meshes: Meshes, part: slice | None, shared: Search, normals: bool) -> Callable[[], None]:
@@ -338,7 +362,7 @@ def _take_known(known: Array, hits: Array, e: int, t: int) -> None:
 def _interpolate(
     met: Array, shading: Array, first: int, s: Placement, hits: Array, e: int, t: int, k: int
 ) -> None:
-    """The normal, in the frame's axes, and the texture coordinates of each ray that won."""
+    """The NORMAL, in the frame's axes, and the UV and DENSITY of each ray that won."""
     for lane in range(LANES):
         if met[_FACE, lane] < 0:
             continue
@@ -350,6 +374,6 @@ def _interpolate(
         z = u * shading[f, 0, 2] + v * shading[f, 1, 2] + w * shading[f, 2, 2]
         for c in range(3):
             hits[e, t, NORMAL + c, k + lane] = s[0][c] * x + s[1][c] * y + s[2][c] * z
-        for c in range(3, 5):
+        for c in range(3, 6):
             blend = u * shading[f, 0, c] + v * shading[f, 1, c] + w * shading[f, 2, c]
             hits[e, t, UV - 3 + c, k + lane] = blend

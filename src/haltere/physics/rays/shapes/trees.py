@@ -43,7 +43,7 @@ class Forest:
     corners: Array
     """`(triangles, 3, 3)`."""
     shading: Array
-    """`(triangles, 3, 5)`: the normal and the texture coordinates at each corner."""
+    """`(triangles, 3, 6)`: at each corner, what a hit has as its NORMAL, UV and DENSITY."""
     depth: int
 
 
@@ -64,7 +64,7 @@ def _grow_forest(model: mujoco.MjModel) -> Forest:
     if (most := model.mesh_facenum.max()) > MAX_FACES:
         raise ValueError(f"rays can see meshes of at most {MAX_FACES:,} faces, not {most:,}")
     corners = np.empty((model.nmeshface, 3, 3), np.float32)
-    shading = np.zeros((model.nmeshface, 3, 5), np.float32)
+    shading = np.zeros((model.nmeshface, 3, 6), np.float32)
     bounds = np.empty((model.nmesh, 7), np.float32)
     trees = []
     for mesh, first in enumerate(model.mesh_faceadr):
@@ -89,14 +89,18 @@ def _grow_forest(model: mujoco.MjModel) -> Forest:
 def _shading(model: mujoco.MjModel, mesh: int, faces: Array, corners: Array) -> Array:
     """What MuJoCo's renderer draws these faces with."""
     normals = model.mesh_normal[model.mesh_normaladr[mesh] + model.mesh_facenormal[faces]]
-    if (first := model.mesh_texcoordadr[mesh]) >= 0:
-        return np.dstack([normals, model.mesh_texcoord[first + model.mesh_facetexcoord[faces]]])
-    # A vertex on a sharp edge has one normal for all its faces, which would streak the flat ones.
     sides = (corners[:, 1:] - corners[:, :1]).astype(np.float64)
     flat = np.cross(sides[:, 0], sides[:, 1])[:, None]
-    flat /= np.linalg.norm(flat, axis=2, keepdims=True) + 1e-300
+    area = np.linalg.norm(flat, axis=2, keepdims=True) + 1e-30
+    if (first := model.mesh_texcoordadr[mesh]) >= 0:
+        uv = model.mesh_texcoord[first + model.mesh_facetexcoord[faces]]
+        (a, b), (c, d) = (uv[:, 1:] - uv[:, :1]).transpose(1, 2, 0)
+        density = np.sqrt(abs(a * d - b * c)[:, None, None] / area)
+        return np.dstack([normals, uv, density.repeat(3, axis=1)])
+    # A vertex on a sharp edge has one normal for all its faces, which would streak the flat ones.
+    flat /= area
     creased = (normals * flat).sum(axis=2, keepdims=True) < _CREASE
-    return np.dstack([np.where(creased, flat, normals), np.zeros((len(faces), 3, 2))])
+    return np.dstack([np.where(creased, flat, normals), np.zeros_like(normals)])
 
 
 def _far_to_near(boxes: Array) -> Array:
