@@ -16,13 +16,13 @@ from haltere.physics.rays.layout import ALPHA, BLACK_SKY, HFIELD, MESH, SKYBOX, 
 from haltere.physics.rays.scenery import (
     Appearance,
     Geometry,
-    Meshes,
     Scenery,
     lights_of,
     lights_vary,
 )
 from haltere.physics.rays.shading.looks import layers_of, looks_of, looks_vary, texture_table
 from haltere.physics.rays.shapes.height_fields import grids_of
+from haltere.physics.rays.shapes.meshes import Meshes
 from haltere.physics.rays.shapes.trees import forest_of
 from haltere.physics.rays.source import Source, frozen
 from haltere.physics.rays.tracing import Results, require_castable, trace
