@@ -27,6 +27,7 @@ from haltere.managers.terrain import TerrainManager
 from haltere.mujoco_env.env import MujocoEnv
 from haltere.observation.manager import ObservationManager
 from haltere.observation.sensor import Sensor
+from haltere.physics.files.model_file import ModelFile
 from haltere.physics.world import World
 
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "ManagedEnvironment",
     "Manager",
     "ManualEnv",
+    "ModelFile",
     "MotorSafetyLimit",
     "MujocoEnv",
     "ObservationManager",

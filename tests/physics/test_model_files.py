@@ -6,7 +6,7 @@ import pytest
 from stool import FILES, mjcf, urdf, write_package
 
 from haltere import World
-from haltere.physics.model.loading import MAX_FILE
+from haltere.physics.files.text import MAX_FILE
 
 INCLUDER = '<mujoco><!-- <include file="old.xml"/> --><include file="pièces/a b.xml"/></mujoco>'
 

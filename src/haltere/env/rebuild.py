@@ -12,7 +12,7 @@ from gymnasium.vector import AutoresetMode
 from haltere._util.checks import State, is_array
 from haltere.core.snapshot import snapshot
 from haltere.core.term_state import is_data
-from haltere.physics.model.loading import prepare
+from haltere.physics.files.loading import prepare
 
 Args = tuple[object, ...]
 Kwargs = dict[str, object]

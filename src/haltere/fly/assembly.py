@@ -13,7 +13,7 @@ from haltere.fly.body import anatomy
 from haltere.fly.body.body import FlyBody
 from haltere.fly.body.model import MAX_FLIES, harden_contacts, own_collision_bits
 from haltere.fly.senses.proprioception import add_sensors
-from haltere.physics.model.loading import checked_materials
+from haltere.physics.files.loading import checked_materials
 from haltere.physics.model.scene import Scene
 
 GRAVITY = (0.0, 0.0, -9810.0)

@@ -21,6 +21,7 @@ from haltere.physics.delays import past_of_controls, past_of_sensors, time_slots
 from haltere.physics.divergence import Faults
 from haltere.physics.model.friction import with_added_pairs
 from haltere.physics.model.frozen import FrozenModel
+from haltere.physics.model.visuals import with_added_visuals
 from haltere.physics.parameters import Index
 from haltere.physics.world import World
 
@@ -134,6 +135,7 @@ class WarpWorld(World):
     def set_state(self, state: State) -> None:
         """What the state lacks is given a value, so that those of earlier versions load."""
         saved: dict[str, Array] = with_added_pairs(self.model, state["tensors"])
+        saved = with_added_visuals(self.model, saved)
         for name in saved.keys() - self._views.keys():
             kind, _, field = name.rpartition("/")
             self._vary(field)

@@ -3,7 +3,8 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 import mujoco
 import numpy as np
@@ -24,6 +25,7 @@ from haltere._util.names import unknown
 from haltere.physics.delays import past_of_controls, past_of_sensors, time_slots
 from haltere.physics.divergence import Faults, cause_of, next_diverged, silently, stop_log_file
 from haltere.physics.model.frozen import FrozenModel, read_only
+from haltere.physics.model.visuals import spans_without_visuals
 from haltere.physics.parameters import Index, Parameters, nominal
 
 MAX_THREADS = 1024
@@ -103,7 +105,9 @@ class Simulations:
         threads = _usable_cores() if num_threads is None else num_threads
         self.num_threads = min(integer("num_threads", threads, 1, MAX_THREADS), self.num_envs)
         stop_log_file()
-        self.batch = self._new_batch(persistent)
+        self._spans = spans_without_visuals(model)
+        with _having(model, self._spans):
+            self.batch = self._new_batch(model, persistent)
         self._pid = os.getpid()
         self._stage = _NONE
         self._forces: dict[str, Array] = {}
@@ -136,6 +140,8 @@ class Simulations:
                 raise AttributeError(
                     f"MuJoCo computes {name} only if there is a <{kinds[0]}> sensor"
                 )
+        if name.startswith("geom_"):
+            self._pose_visuals()
         array: Array = self.batch.bind(name)
         if name == "sensordata":
             self._need_sensors(np.arange(self.model.nsensor))
@@ -303,17 +309,23 @@ class Simulations:
         self.start_ctrl[:] = self.model.key_ctrl[key]
         self.start_act[:] = self.model.key_act[key]
 
-    def _new_batch(self, persistent: bool) -> batch.Batch:
+    def _new_batch(self, model: mujoco.MjModel, persistent: bool) -> batch.Batch:
         # One MjData for each simulation takes 30 times the memory and, on a quadruped, loses in
         # cache misses what it saves.
         self.host_bytes = self.num_envs * _footprint(self.model, persistent)
         require_memory(f"{self.num_envs:,} simulations of this model", self.host_bytes)
         try:
-            return batch.Batch(self.model, self.num_envs, self.num_threads, persistent)
+            return batch.Batch(model, self.num_envs, self.num_threads, persistent)
         except ValueError:
             if persistent:
                 raise
-        return self._new_batch(True)  # MuJoCo knows which models need it, such as those with IPC
+        return self._new_batch(model, True)  # MuJoCo knows which models need it, such as for IPC
+
+    def _pose_visuals(self) -> None:
+        """Steps pass over a URDF's visuals until something needs to know where geoms are."""
+        for name in self._spans:
+            self.batch.expand(name)[:] = getattr(self.model, name)
+        self._spans = {}
 
     def _expand(self, name: str) -> Array:
         if name in self.overruled:
@@ -321,6 +333,8 @@ class Simulations:
         return self._vary(name)
 
     def _vary(self, name: str) -> Array:
+        if name in self._spans:
+            self._pose_visuals()
         live = self._params.expand(name)
         if name == "opt.gravity":
             self._follow_gravity()
@@ -414,6 +428,19 @@ class Simulations:
                 _log.warning("simulation %d: %s; world.fault_counts counts repeats", i, cause)
             self.fault_counts[cause] += 1
         return faults
+
+
+@contextmanager
+def _having(model: mujoco.MjModel, fields: Mapping[str, Array]) -> Iterator[None]:
+    """Give a model these values for a while, which is far quicker than a copy with its meshes."""
+    own = {name: getattr(model, name).copy() for name in fields}
+    for name, values in fields.items():
+        getattr(model, name)[:] = values
+    try:
+        yield
+    finally:
+        for name, values in own.items():
+            getattr(model, name)[:] = values
 
 
 def _footprint(model: mujoco.MjModel, persistent: bool) -> int:

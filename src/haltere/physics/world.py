@@ -18,6 +18,7 @@ from haltere.physics.model.scene import (
     names_in,
     scalar_joints,
 )
+from haltere.physics.model.visuals import with_added_visuals
 from haltere.physics.parameters import Index
 from haltere.physics.simulations import Simulations
 
@@ -179,7 +180,9 @@ class World(Simulations):
         return name in self._params.live
 
     def set_state(self, state: State) -> None:
-        super().set_state(state | {"params": with_added_pairs(self.model, state["params"])})
+        params = with_added_visuals(self.model, with_added_pairs(self.model, state["params"]))
+        lasting = with_added_visuals(self.model, state.get("lasting", {}))
+        super().set_state(state | {"params": params, "lasting": lasting})
 
     def _derived(self, name: str) -> Array | None:
         """Each simulation's value of a constant that MuJoCo computes from fields that vary."""

@@ -9,6 +9,7 @@ from haltere.managers.host import SimulatedHost
 from haltere.managers.joints import JointActionManager
 from haltere.physics.model import friction
 from haltere.physics.model.scene import Scene, names_in
+from haltere.physics.model.visuals import visual_geoms
 from haltere.physics.parameters import Index
 
 _UNCHANGED = (1.0, 1.0)
@@ -43,7 +44,7 @@ class randomize_friction:
     @staticmethod
     def edit_scene(scene: Scene, params: State) -> None:
         if "bodies" in params:
-            friction.let_decide(scene, _geoms_of(scene.compiled(), params["bodies"]))
+            friction.let_decide(scene, _geoms_of(scene.outline(), params["bodies"]))
 
     def __init__(self, env: SimulatedHost, bodies: Patterns) -> None:
         self._env, model = env, env.world.model
@@ -150,6 +151,7 @@ def _at_least_zero(what: str, value: tuple[float, float]) -> tuple[float, float]
 
 def _geoms_of(model: mujoco.MjModel, bodies: Patterns) -> Array:
     chosen = np.isin(model.geom_bodyid, match("body", bodies, names_in(model, "body")))
+    chosen &= ~visual_geoms(model)
     if not chosen.any():
         raise ValueError(f"{bodies!r} has no geom whose friction could be randomised")
     return np.flatnonzero(chosen)

@@ -30,7 +30,7 @@ ContactParameters = dict[str, Any]
 
 def let_decide(scene: Scene, geoms: Array) -> None:
     """Edit the scene, unless these geoms already decide."""
-    model = scene.compiled()
+    model = scene.outline()
     scene.deciding_friction.update(geoms.tolist())
     if not overruled(model, geoms):
         return

@@ -9,10 +9,14 @@ from typing import TypeAlias
 import mujoco
 import numpy as np
 
-from haltere._util.checks import Array
+from haltere._util.checks import Array, number
 from haltere._util.names import Patterns, match, unknown
+from haltere.physics.files.changes import Changes
+from haltere.physics.files.loading import checked_materials, load_spec, prepare
+from haltere.physics.files.model_file import ModelFile
+from haltere.physics.model.compiling import Compiler
 from haltere.physics.model.frozen import read_only
-from haltere.physics.model.loading import checked_materials, load_spec, one_line, prepare
+from haltere.physics.model.inertia import TOKEN
 
 ModelSource: TypeAlias = str | os.PathLike[str] | mujoco.MjSpec | mujoco.MjModel
 
@@ -90,14 +94,19 @@ class Scene:
         """For some root bodies, the "pos" or the "quat" that they are to start with, or both."""
         self.deciding_friction: set[int] = set()
         """The geoms that have been made to decide the friction of their contacts."""
+        changes = Changes(self.changes)
         if isinstance(source, mujoco.MjModel):
             self._model = copy.copy(source)
         elif isinstance(source, mujoco.MjSpec):
-            self._spec = prepare(checked_materials(source).copy())
+            self._spec = prepare(checked_materials(source).copy(), changes)
         elif isinstance(source, str | os.PathLike):
-            self._spec, self._title = load_spec(source), os.fspath(source)
+            file = source if isinstance(source, ModelFile) else ModelFile(source)
+            self._spec, self._title = load_spec(file, changes), os.fspath(source)
         else:
             raise ValueError(f"model must be a path, an MjSpec or an MjModel, got {source!r:.80}")
+        self._compiler = Compiler(self._spec, self._title, changes)
+        if isinstance(source, ModelFile) and source.repair_inertia:
+            self.repair_inertia()
 
     @property
     def spec(self) -> mujoco.MjSpec:
@@ -112,12 +121,12 @@ class Scene:
 
     def names(self, kind: str, patterns: Patterns = ".*") -> list[str]:
         """The names of the bodies, joints or other objects that match."""
-        every = names_in(self.compiled(), kind)
+        every = names_in(self.outline(), kind)
         return [every[i] for i in match(kind, patterns, every)]
 
     def scalar_joints(self, patterns: Patterns) -> list[str]:
         """The names of the hinge and slide joints that match."""
-        return scalar_joints(self.compiled(), patterns)
+        return scalar_joints(self.outline(), patterns)
 
     def add_floor(self, *, height: float = 0.0) -> mujoco.MjsGeom:
         """Add an endless plane named "floor". A contact with it has the other geom's friction."""
@@ -145,7 +154,8 @@ class Scene:
 
     def free(self, body: str) -> None:
         """Give the robot that `body` belongs to a free joint, unless it has one."""
-        model = self.compiled()
+        # A keyframe may hold the pose of a body's centre of mass, which depends on its meshes.
+        model = self.compiled() if self._spec is not None and self._spec.keys else self.outline()
         root = model.body(model.body_rootid[names_in(model, "body").index(body)])
         if root.dofnum[0] == 6:
             return
@@ -163,7 +173,7 @@ class Scene:
 
     def disable_self_collision(self, body: str) -> None:
         """Let the parts of the robot that `body` belongs to pass through one another."""
-        model = self.compiled()
+        model = self.outline()
         every = names_in(model, "body")
         solid = np.unique(model.geom_bodyid[(model.geom_contype | model.geom_conaffinity) != 0])
         parts = solid[model.body_rootid[solid] == model.body_rootid[every.index(body)]].tolist()
@@ -176,10 +186,12 @@ class Scene:
                 spec.add_exclude(bodyname1=one, bodyname2=other)
 
     def repair_inertia(self, least_mass: float = 1e-3, least_inertia: float = 1e-6) -> None:
-        """Make impossible inertias possible, and raise all to these bounds in kg and kg m²."""
-        compiler = self._editable("have its inertia repaired").compiler
-        compiler.balanceinertia = True
-        compiler.boundmass, compiler.boundinertia = least_mass, least_inertia
+        """Make impossible inertias possible, and raise moving parts to these kg and kg m²."""
+        self._editable("have its inertia repaired")
+        self._compiler.least = (
+            max(number("least_mass", least_mass, 0), TOKEN),
+            max(number("least_inertia", least_inertia, 0), TOKEN),
+        )
 
     def integrate_servos_stably(self) -> None:
         """Under MuJoCo's default integrator, a servo's damping makes light links unstable."""
@@ -206,7 +218,7 @@ class Scene:
 
     def actuate(self, joints: list[str]) -> None:
         """Add an actuator to each of these joints that has none."""
-        model = self.compiled()
+        model = self.outline()
         every, taken = names_in(model, "joint"), names_in(model, "actuator")
         for name in joints:
             if joint_actuators(model, every.index(name)):
@@ -224,7 +236,7 @@ class Scene:
 
     def sense_contacts(self, bodies: Patterns, against: Patterns | None = None) -> None:
         """Add the sensors that `World.contact_force` reads for the same arguments."""
-        model = self.compiled()
+        model = self.outline()
         every, present = names_in(model, "body"), names_in(model, "sensor")
         partners = [None] if against is None else match("body", against, every)
         if self.option.disableflags & int(mujoco.mjtDisableBit.mjDSBL_SENSOR):
@@ -276,12 +288,11 @@ class Scene:
 
     def compiled(self) -> mujoco.MjModel:
         """The model as it now stands, so that names and ids are the compiler's own."""
-        if self._spec is None:
-            return self._model
-        try:
-            return checked_materials(self._spec).compile()
-        except ValueError as error:
-            raise ValueError(f"cannot compile {self._title}: {one_line(error)}") from None
+        return self._model if self._spec is None else self._compiler.whole()
+
+    def outline(self) -> mujoco.MjModel:
+        """Like `compiled`, and far quicker, but whatever follows from a mesh's shape is wrong."""
+        return self._model if self._spec is None else self._compiler.outline()
 
     def _add_plane(self, name: str, height: float) -> mujoco.MjsGeom:
         # A low priority hands the other geom the contact's friction, but its condim too, and some

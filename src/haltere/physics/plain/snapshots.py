@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from haltere._util.checks import State, restore
+from haltere.physics.model.visuals import with_added_visuals
 
 _PARAMETERS = """
     qpos0 body_pos body_quat body_ipos body_iquat body_mass body_inertia body_gravcomp jnt_pos
@@ -31,7 +32,7 @@ def save(model: mujoco.MjModel, data: mujoco.MjData) -> State:
 
 def load_parameters(model: mujoco.MjModel, state: State) -> None:
     """Put back the model's part of what `save` returned."""
-    for name, saved in state["params"].items():
+    for name, saved in with_added_visuals(model, state["params"], batched=False).items():
         restore(name, attrgetter(name)(model), saved)
 
 

@@ -1,0 +1,1 @@
+report_load_time = None

@@ -1,0 +1,1 @@
+"""From the files of a robot's maker to an `MjSpec`."""

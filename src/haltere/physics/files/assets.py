@@ -1,0 +1,91 @@
+"""`Assets`: a spec's meshes and textures, converted where MuJoCo cannot read them as they are."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+
+import mujoco
+
+from haltere.physics.files.cache import Conversion, Part, converted
+from haltere.physics.files.changes import Changes
+
+_STL_HEADER, _STL_FACE = 84, 50  # bytes
+_MAX_STL_FACES = 200_000  # MuJoCo refuses more
+_OBJ_START = 1 << 16  # bytes in which an OBJ names its materials' file
+_NAMES_MATERIALS = re.compile(rb"^\s*mtllib\s", re.MULTILINE)
+_CONVERTED = "Meshes are converted to a format that MuJoCo reads"
+
+
+class Assets:
+    """Its methods return the names under which MuJoCo finds the results.
+
+    Args:
+        upright: Whether a COLLADA file's up axis is turned to z. ROS and Gazebo leave it, and
+            URDFs are written to look right there.
+
+    Attributes:
+        losses: What could not be found or read, and was left out.
+    """
+
+    def __init__(self, spec: mujoco.MjSpec, changes: Changes, *, upright: bool) -> None:
+        self._spec = spec
+        self._changes = changes
+        self._upright = upright
+        self._done: dict[tuple[Path, str], Conversion] = {}
+        self.losses: list[str] = []
+
+    def whole(self, file: Path) -> str:
+        """A mesh in one piece, without its colours."""
+        return str(file) if mujoco_reads(file) else self._mesh(file, split=False).parts[0].mesh
+
+    def parts(self, file: Path) -> list[Part]:
+        """A mesh in one piece for each of its colours and textures."""
+        if mujoco_reads(file) and not _has_materials(file):
+            return [Part(str(file))]
+        conversion = self._mesh(file, split=True)
+        self.losses += conversion.losses
+        return conversion.parts
+
+    def image(self, file: Path, *, square: bool) -> str | None:
+        purpose = f"image {square=}"
+        made = self._once(file, purpose, lambda: _slow().convert_image(file, square=square))
+        return made.parts[0].texture
+
+    def _mesh(self, file: Path, *, split: bool) -> Conversion:
+        options = {"split": split, "upright": self._upright}
+        made = self._once(file, f"mesh {options}", lambda: _slow().convert_mesh(file, **options))
+        self._changes.note(_CONVERTED, file.name)
+        return made
+
+    def _once(self, file: Path, purpose: str, convert: Callable[[], Conversion]) -> Conversion:
+        if (file, purpose) not in self._done:
+            made = self._done[file, purpose] = converted(file, purpose, convert)
+            if made.files:  # no folder was writable
+                self._spec.assets = dict(self._spec.assets) | made.files
+        return self._done[file, purpose]
+
+
+def mujoco_reads(file: Path) -> bool:
+    kind = file.suffix.lower()
+    if kind not in (".stl", ".obj"):
+        return kind == ".msh"
+    with file.open("rb") as stream:
+        start = stream.read(_STL_HEADER)
+    if kind == ".obj":
+        return not start.startswith((b"\xef\xbb\xbf", b"version"))
+    faces = int.from_bytes(start[-4:], "little")
+    return 0 < faces <= _MAX_STL_FACES and file.stat().st_size == _STL_HEADER + _STL_FACE * faces
+
+
+def _has_materials(file: Path) -> bool:
+    if file.suffix.lower() != ".obj":
+        return False
+    with file.open("rb") as stream:
+        return bool(_NAMES_MATERIALS.search(stream.read(_OBJ_START)))
+
+
+def _slow() -> ModuleType:
+    from haltere.physics.files import converting  # trimesh is slow to load
+
+    return converting

@@ -1,0 +1,124 @@
+"""From any mesh's file to files that MuJoCo reads. Importing this is slow, because of trimesh."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import trimesh
+from PIL import Image
+from trimesh.visual import ColorVisuals, TextureVisuals
+from trimesh.visual.material import PBRMaterial, SimpleMaterial
+
+from haltere.physics.files.cache import Conversion, Part
+from haltere.physics.files.companions import Companions, to_png
+from haltere.physics.files.dae import read_dae
+from haltere.physics.files.triangles import Y_UP, Triangles, joined, to_msh
+
+FORMATS = ".dae", ".glb", ".gltf", ".obj", ".ply", ".stl"
+_MAX_CUBE_SIDE = 1024  # pixels
+
+
+def convert_mesh(file: Path, *, split: bool, upright: bool) -> Conversion:
+    """One part, or with `split`, one for each look. For `upright`, see `read_dae`."""
+    conversion = Conversion()
+    looks: dict[object, list[Triangles]] = {}
+    for piece in read_mesh(file, Companions(file, conversion), upright):
+        looks.setdefault((piece.rgba, piece.texture) if split else None, []).append(piece)
+    for piece in map(joined, looks.values()):
+        mesh = conversion.add_file(to_msh(piece), ".msh")
+        if not split:
+            conversion.parts.append(Part(mesh))
+            continue
+        rgba = None if piece.rgba is None else [float(value) for value in piece.rgba]
+        texture = conversion.add_file(piece.texture, ".png") if piece.texture else None
+        conversion.parts.append(Part(mesh, rgba, texture))
+    return conversion
+
+
+def convert_image(file: Path, *, square: bool) -> Conversion:
+    """One part that has only a texture."""
+    try:
+        with Image.open(file) as image:
+            side = min(max(image.size), _MAX_CUBE_SIDE)
+            content = to_png(image.resize((side, side)) if square else image)
+    except (OSError, Image.DecompressionBombError) as error:
+        raise ValueError(f"cannot read the texture {file}: {error}") from None
+    conversion = Conversion()
+    conversion.parts.append(Part("", texture=conversion.add_file(content, ".png")))
+    return conversion
+
+
+def read_mesh(file: Path, companions: Companions, upright: bool) -> list[Triangles]:
+    """All pieces that have triangles. If there is none, it raises `ValueError`."""
+    kind = file.suffix.lower()
+    try:
+        if kind not in FORMATS:
+            raise ValueError(f"its format is none of {', '.join(FORMATS)}")
+        with file.open("rb") as stream:
+            if stream.read(7) == b"version":
+                raise ValueError("it is a Git LFS pointer: run `git lfs pull`")
+        with np.errstate(all="ignore"):
+            read = (
+                read_dae(file, companions, upright) if kind == ".dae" else _read(file, companions)
+            )
+            pieces = [piece for piece in read if len(piece.corners)]
+        if not pieces:
+            raise ValueError("it has no triangles, or is cut short")
+        if not all(np.isfinite(piece.corners).all() for piece in pieces):
+            raise ValueError("some of its vertices are not finite")
+    except Exception as error:  # the readers raise anything at all on a broken file
+        raise ValueError(f"cannot read the mesh {file}: {error}") from None
+    return pieces
+
+
+def _read(file: Path, companions: Companions) -> Iterator[Triangles]:
+    kind = file.suffix.lower()
+    content = file.read_bytes()
+    if kind == ".obj":
+        content = content.decode("utf-8-sig", "replace").encode()
+    scene = trimesh.load_scene(io.BytesIO(content), kind[1:], resolver=companions, process=False)
+    upright = Y_UP if kind in (".glb", ".gltf") else np.eye(4)
+    for node in scene.graph.nodes_geometry:
+        matrix, name = scene.graph[node]
+        if isinstance(mesh := scene.geometry[name], trimesh.Trimesh) and len(mesh.faces):
+            for piece in _pieces(mesh, kind):
+                yield piece.moved(upright @ matrix)
+
+
+def _pieces(mesh: trimesh.Trimesh, kind: str) -> Iterator[Triangles]:
+    bare, look = Triangles(np.asarray(mesh.triangles)), mesh.visual
+    if isinstance(look, ColorVisuals) and look.kind == "face" and kind != ".stl":
+        yield from bare.by_colour(look.face_colors / 255)
+    elif isinstance(look, ColorVisuals) and look.kind == "vertex":
+        yield from bare.by_colour(look.vertex_colors[mesh.faces].mean(axis=1) / 255)
+    elif isinstance(look, TextureVisuals):
+        yield from _with_material(bare, look, mesh)
+    else:
+        yield bare
+
+
+def _with_material(
+    bare: Triangles, look: TextureVisuals, mesh: trimesh.Trimesh
+) -> Iterator[Triangles]:
+    material, colour, image = look.material, None, None
+    if isinstance(material, PBRMaterial):
+        colour, image = material.baseColorFactor, material.baseColorTexture
+    elif isinstance(material, SimpleMaterial) and material.kwargs:  # or it is trimesh's stand-in
+        colour, image = material.diffuse, material.image
+    rgba = np.ones(4) if colour is None else colour / 255
+    if isinstance(material, SimpleMaterial):
+        rgba[3] = float(np.ravel(material.kwargs.get("d", 1))[0]) or 1
+        if image is not None and "kd" not in material.kwargs:
+            rgba[:3] = 1
+    elif isinstance(material, PBRMaterial) and material.alphaMode == "OPAQUE":
+        rgba[3] = 1
+    uv = None if look.uv is None else np.asarray(look.uv)[mesh.faces][..., :2]
+    if image is not None and uv is not None:
+        yield replace(bare, uv=uv, rgba=tuple(rgba), texture=to_png(image))
+    elif (painted := look.vertex_attributes.get("color")) is not None:
+        colours = trimesh.visual.color.to_rgba(painted)[mesh.faces].mean(axis=1) / 255
+        yield from bare.by_colour(colours * rgba)
+    else:
+        yield replace(bare, uv=uv, rgba=None if colour is None else tuple(rgba))

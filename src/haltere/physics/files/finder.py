@@ -1,0 +1,108 @@
+"""`Finder`: where the files are that a model names, without ROS."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from urllib.parse import unquote
+
+from haltere.physics.files.text import check_size
+
+_IN_PACKAGE = re.compile(r"(?:package|model)://+([^/]*)/*(.*)")
+_PACKAGE_NAME = re.compile(r"<name>\s*(.*?)\s*</name>")
+_WORKSPACE_DEPTH = 4  # folders above the file whose subfolders may be packages
+_OWN_DEPTH = 2  # folders above the file from which a relative name may start
+
+
+class Finder:
+    """Looks for files on behalf of a model's file in `folder`.
+
+    Args:
+        packages: The folders of ROS packages, where the user has given them.
+    """
+
+    def __init__(self, folder: Path, packages: Mapping[str, str | os.PathLike[str]]) -> None:
+        self.folder = folder
+        self.given = {name: Path(path).expanduser().resolve() for name, path in packages.items()}
+        self._packages: dict[str, list[Path]] = {}
+
+    def find(self, what: str, name: str, subfolder: str = "") -> Path:
+        """The file that an address or a path names. `subfolder` is a `meshdir` or the like."""
+        name = name.strip().replace("\\", "/")
+        advice = ""
+        if name.startswith("file://"):
+            name = unquote(name.removeprefix("file://"))
+        if address := _IN_PACKAGE.fullmatch(name):
+            package, inside = map(unquote, address.groups())
+            roots = self.package_folders(package)
+            advice = (
+                f". Put the package {package!r} beside or above {self.folder}, or its parent on "
+                f"ROS_PACKAGE_PATH, or pass ModelFile(path, packages={{{package!r}: FOLDER}})"
+            )
+        else:
+            inside = name
+            roots = [self.folder / subfolder, self.folder, *self.folder.parents[:_OWN_DEPTH]]
+        places = [root / inside for root in roots]
+        if found := first_file(places):
+            check_size(found)
+            return found
+        raise FileNotFoundError(f"cannot find the {what} {name} in {folders_of(places)}{advice}")
+
+    def package_folders(self, package: str) -> list[Path]:
+        """The folders that may be this package, the most likely first."""
+        if package in self.given:
+            return [self.given[package]]
+        if package not in self._packages:
+            # A downloaded package is often renamed, so any folder above the file may be it.
+            above = [self.folder, *self.folder.parents]
+            self._packages[package] = [*self.named_folders(package), *above]
+        return self._packages[package]
+
+    def named_folders(self, package: str) -> list[Path]:
+        """Those that have the package's name, or a `package.xml` that gives it."""
+        above = [self.folder, *self.folder.parents]
+        installed = [prefix / "share" for prefix in _paths_in("AMENT_PREFIX_PATH")]
+        parents = [*above, *_paths_in("ROS_PACKAGE_PATH"), *installed]
+        found = [folder for folder in above if _declared_name(folder) == package]
+        found += [parent / package for parent in parents if os.path.exists(parent / package)]  # noqa: PTH110
+        if found:
+            return found
+        for parent in [*above[:-1][:_WORKSPACE_DEPTH], *_paths_in("ROS_PACKAGE_PATH")]:
+            for folder in _listed(parent):
+                found += [folder] if _declared_name(folder) == package else []
+                found += [folder / package] if _declared_name(folder / package) == package else []
+        return found
+
+
+def first_file(places: list[Path]) -> Path | None:
+    """A file made on Windows may name another in the wrong case, so that is tried last."""
+    for place in places:
+        if os.path.isfile(place):  # noqa: PTH113 (`Path.is_file` raises in a folder closed to us)
+            return place
+    for place in places:
+        alike = [file for file in _listed(place.parent) if file.name.lower() == place.name.lower()]
+        if len(alike) == 1 and alike[0].is_file():
+            return alike[0]
+    return None
+
+
+def folders_of(places: Iterable[Path]) -> str:
+    return ", ".join(dict.fromkeys(os.path.normpath(place.parent) for place in places))
+
+
+def _paths_in(variable: str) -> list[Path]:
+    return [Path(path) for path in os.environ.get(variable, "").split(os.pathsep) if path]
+
+
+def _listed(folder: Path) -> Iterator[Path]:
+    with contextlib.suppress(OSError):
+        yield from sorted(folder.iterdir())
+
+
+def _declared_name(folder: Path) -> str | None:
+    try:
+        name = _PACKAGE_NAME.search((folder / "package.xml").read_text("utf-8", "replace"))
+    except OSError:
+        return None
+    return name[1] if name else None

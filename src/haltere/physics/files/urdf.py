@@ -1,0 +1,114 @@
+"""From a URDF's tree to a spec.
+
+MuJoCo reads the links, the joints and the primitive shapes. Meshes and visuals are added here.
+"""
+
+import copy
+import itertools
+import math
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+import mujoco
+
+from haltere.physics.files.changes import Changes
+from haltere.physics.files.finder import Finder
+from haltere.physics.files.urdf_shapes import Shapes
+
+SIMULATED = "link", "joint", "material", "mujoco"
+"""The children of `<robot>` that describe it. The others are for Gazebo and for controllers."""
+
+_TENSOR = "ixx", "iyy", "izz", "ixy", "ixz", "iyz"
+_IMPOSSIBLE = "-1e-12"  # MuJoCo would take NaN for "not given". It refuses this, until a repair
+
+
+def read_urdf(
+    robot: Element, finder: Finder, changes: Changes, *, visuals: bool
+) -> tuple[mujoco.MjSpec, list[str]]:
+    """The spec, and what had to be left out of its looks."""
+    if robot.find("link") is None:
+        raise ValueError("it has no <link>: it may hold only macros, for another file to include")
+    for link in robot.findall("link"):
+        _tidy(link, changes)
+    spec = mujoco.MjSpec.from_string(tostring(_skeleton(robot), "unicode"))
+    spec.modelfiledir = f"{finder.folder}/"
+    compiler = robot.find("mujoco/compiler")
+    discard = None if compiler is None else compiler.get("discardvisual")
+    shapes = Shapes(spec, robot, finder, changes, keeps_names=discard == "false")
+    spec.compiler.discardvisual = spec.compiler.fusestatic = spec.strippath = False
+    for link in robot.findall("link"):
+        body = spec.body(link.get("name"))
+        _set_mass(spec, body, link, changes)
+        shapes.fill(body, link, visuals=visuals and discard != "true")
+    _exclude_base_from_its_children(spec)
+    return spec, shapes.losses
+
+
+def _tidy(link: Element, changes: Changes) -> None:
+    """Complete or remove the elements that exporters leave half empty."""
+    name = link.get("name", "")
+    for shape in (*link.findall("visual"), *link.findall("collision")):
+        if shape.find("geometry/*") is None:
+            link.remove(shape)
+            changes.note("Shapes without a geometry are left out, in", name)
+    for inertial in link.findall("inertial"):
+        mass, tensor = (_child(inertial, tag) for tag in ("mass", "inertia"))
+        if not _is_finite(mass.attrib.setdefault("value", "0")):
+            mass.set("value", _IMPOSSIBLE)
+        tensor.attrib = dict.fromkeys(_TENSOR, "0") | tensor.attrib
+        if not all(_is_finite(tensor.attrib[key]) for key in _TENSOR):
+            tensor.attrib = dict(zip(_TENSOR, [_IMPOSSIBLE] * 3 + ["0"] * 3, strict=True))
+
+
+def _child(parent: Element, tag: str) -> Element:
+    found = parent.find(tag)
+    return SubElement(parent, tag) if found is None else found
+
+
+def _is_finite(text: str) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return True  # no number at all, which MuJoCo reports
+
+
+def _skeleton(robot: Element) -> Element:
+    """What MuJoCo is given: no materials or visuals' names, and a ball for each mesh."""
+    skeleton = Element("robot", name=robot.get("name", "robot"))
+    skeleton.extend(copy.deepcopy(e) for e in robot if e.tag in SIMULATED and e.tag != "material")
+    _child(_child(skeleton, "mujoco"), "compiler").set("discardvisual", "false")
+    for shape in (*skeleton.findall("link/visual"), *skeleton.findall("link/collision")):
+        for material in shape.findall("material"):
+            shape.remove(material)
+        shape.attrib.pop("name", None)
+        geometry = _child(shape, "geometry")
+        geometry[:] = [Element("sphere", radius="1") if geometry[0].tag == "mesh" else geometry[0]]
+    return skeleton
+
+
+def _set_mass(spec: mujoco.MjSpec, body: mujoco.MjsBody, link: Element, changes: Changes) -> None:
+    if link.get("name") == "world":
+        if link.find("inertial") is not None:
+            changes.note("MuJoCo's world has no mass, so an inertial is left out, in", "world")
+    elif link.find("inertial") is None:
+        # MuJoCo would fill the shapes with water, which only a file that says so should get.
+        if spec.compiler.inertiafromgeom != mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE:
+            for geom in body.geoms:
+                geom.density = 0
+    elif not body.fullinertia.any():
+        body.fullinertia[0] = math.nan  # MuJoCo takes a point mass only without a full tensor
+
+
+def _exclude_base_from_its_children(spec: mujoco.MjSpec) -> None:
+    """Links that share a joint overlap. MuJoCo lets them collide if one is fixed to the world."""
+
+    def welded(body: mujoco.MjsBody) -> list[mujoco.MjsBody]:
+        return [
+            body,
+            *(part for child in body.bodies if not child.joints for part in welded(child)),
+        ]
+
+    for root in (body for body in spec.worldbody.bodies if not body.joints):
+        base = welded(root)
+        for child in (child for part in base for child in part.bodies if child.joints):
+            for one, other in itertools.product(base, welded(child)):
+                spec.add_exclude(bodyname1=one.name, bodyname2=other.name)

@@ -1,0 +1,213 @@
+"""`Shapes`: the meshes, colours and textures of a URDF's links."""
+
+import math
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+import mujoco
+
+from haltere.physics.files.assets import Assets
+from haltere.physics.files.cache import Part
+from haltere.physics.files.changes import Changes
+from haltere.physics.files.finder import Finder
+
+VISUAL = "visual/"
+"""How the names of a URDF's visual geoms begin."""
+FURTHER_PART = "/part"
+"""What is in the name of each geom after the first, where a mesh has several materials."""
+
+_VISUAL_GROUP, _HIDDEN_GROUP = 1, 3
+_SIZES = {"sphere": 1, "cylinder": 2, "capsule": 2, "box": 3}  # how many of `geom.size` count
+
+
+class _Look(NamedTuple):
+    rgba: list[float] | None
+    texture: str | None
+
+
+class Shapes:
+    """Finishes the geoms that MuJoCo has made of a URDF, one for each visual and collision.
+
+    Args:
+        keeps_names: Whether visuals have the names that MuJoCo gives them, for a file that was
+            written to keep its visuals in MuJoCo.
+    """
+
+    def __init__(
+        self,
+        spec: mujoco.MjSpec,
+        robot: Element,
+        finder: Finder,
+        changes: Changes,
+        *,
+        keeps_names: bool,
+    ) -> None:
+        self._spec = spec
+        self._finder = finder
+        self._changes = changes
+        self._keeps_names = keeps_names
+        self._strips_paths = spec.strippath
+        self._assets = Assets(spec, changes, upright=False)
+        self.losses = self._assets.losses
+        """What could not be found or read, and was left out of the looks."""
+        self._meshes: dict[tuple[str, tuple[float, ...]], str] = {}
+        self._materials: dict[tuple[str, bool], str] = {}
+        self._geom_names: set[str] = set()
+        self._definitions: dict[str | None, Element] = {}
+        for material in (*robot.findall("material"), *robot.findall("link/visual/material")):
+            if len(material):
+                self._definitions.setdefault(material.get("name"), material)
+
+    def fill(self, body: mujoco.MjsBody, link: Element, *, visuals: bool) -> None:
+        shapes = [shape for shape in link if shape.tag in ("visual", "collision")]
+        solids, shown = [], 0
+        for shape, geom in zip(shapes, body.geoms, strict=True):
+            sizes = geom.size[: _SIZES.get(shape.findall("geometry/*")[0].tag, 0)]
+            if shape.tag == "visual" and not visuals:
+                self._spec.delete(geom)
+            elif not sizes.all():
+                self._spec.delete(geom)
+                self._changes.note("Shapes of size 0 are left out, in", body.name)
+            elif shape.tag == "collision":
+                self._make_solid(geom, shape)
+                solids.append(geom)
+            else:
+                try:
+                    self._make_visual(body, geom, shape, f"{VISUAL}{body.name}/{shown}")
+                    shown += 1
+                except (OSError, ValueError) as error:  # the robot moves the same without it
+                    self._spec.delete(geom)
+                    self.losses.append(str(error))
+                    self._changes.note("Visuals that cannot be read are left out, in", body.name)
+        if shown and solids:
+            for geom in solids:
+                geom.group = _HIDDEN_GROUP
+            self._changes.note("Collision shapes are in group 3, behind the visuals of", body.name)
+
+    def _make_solid(self, geom: mujoco.MjsGeom, shape: Element) -> None:
+        if (mesh := shape.find("geometry/mesh")) is not None:
+            file = self._find("mesh", mesh, self._spec.meshdir)
+            self._set_mesh(geom, self._assets.whole(file), file, _scale(mesh))
+        self._name(geom, shape.get("name", ""))
+
+    def _make_visual(
+        self, body: mujoco.MjsBody, first: mujoco.MjsGeom, shape: Element, name: str
+    ) -> None:
+        mesh = shape.find("geometry/mesh")
+        parts = [Part("")]
+        if mesh is not None:
+            file, scale = self._find("mesh", mesh, self._spec.meshdir), _scale(mesh)
+            parts = self._assets.parts(file)
+        look = self._look(shape, body.name, square=mesh is None)
+        if self._keeps_names:
+            self._name(first, shape.get("name", ""))
+        for index, part in enumerate(parts):
+            geom = first
+            if index:
+                geom = body.add_geom(
+                    pos=first.pos, quat=first.quat, name=f"{name}{FURTHER_PART}{index}"
+                )
+            geom.name = geom.name or name
+            geom.contype = geom.conaffinity = geom.density = 0
+            geom.group = _VISUAL_GROUP
+            if mesh is not None:
+                self._set_mesh(geom, part.mesh, file, scale, is_part=len(parts) > 1)
+            # As in RViz, a mesh's own look comes before the URDF's.
+            rgba, texture = (part.rgba, part.texture) if part.rgba else look
+            if rgba:
+                geom.rgba = rgba
+            if texture:
+                geom.material = self._material(texture, cube=mesh is None)
+
+    def _look(self, shape: Element, link: str, *, square: bool) -> _Look:
+        materials = shape.findall("material")
+        if len(materials) > 1:
+            self._changes.note("Of a visual's several materials, the first counts, in", link)
+        if not materials:
+            return _Look(None, None)
+        material = materials[0]
+        if not len(material):
+            material = self._definitions.get(material.get("name"), material)
+        rgba = None
+        if (colour := material.find("color[@rgba]")) is not None:
+            rgba = [*_numbers(colour, "rgba", 3, 4), 1.0][:4]
+            if max(rgba) > 2:  # some exporters count to 255
+                rgba = [value / 255 for value in rgba[:3]] + [rgba[3] / (255 if rgba[3] > 1 else 1)]
+        elif not len(material) and material.get("name"):
+            self._changes.note(
+                "Materials that the file does not define are grey", material.attrib["name"]
+            )
+        image = material.find("texture[@filename]")
+        if image is None or not image.get("filename"):
+            return _Look(rgba, None)
+        try:
+            file = self._find("texture", image, self._spec.texturedir)
+            return _Look([1, 1, 1, rgba[3] if rgba else 1], self._assets.image(file, square=square))
+        except (OSError, ValueError) as error:
+            self.losses.append(str(error))
+            return _Look(rgba, None)
+
+    def _find(self, what: str, element: Element, subfolder: str) -> Path:
+        name = element.get("filename")
+        if not name:
+            raise ValueError(f"a <{element.tag}> has no filename")
+        name = PureWindowsPath(name).name if self._strips_paths else name
+        file = self._finder.find(what, name, subfolder)
+        if "://" not in name and file != self._finder.folder / subfolder / name:
+            self._changes.note("Files are found elsewhere than their paths say", file.name)
+        return file
+
+    def _name(self, geom: mujoco.MjsGeom, name: str) -> None:
+        """A URDF may use a name twice, and MuJoCo may not. The first shape keeps it."""
+        if name not in self._geom_names:
+            self._geom_names.add(name)
+            geom.name = name
+
+    def _set_mesh(
+        self,
+        geom: mujoco.MjsGeom,
+        readable: str,
+        original: Path,
+        scale: tuple[float, ...],
+        *,
+        is_part: bool = False,
+    ) -> None:
+        if (readable, scale) not in self._meshes:
+            name, count = original.stem, 0
+            while self._spec.mesh(name) is not None:
+                count += 1
+                name = f"{original.stem}{count}"
+            mesh = self._spec.add_mesh(name=name, file=readable, scale=scale)
+            if is_part:  # one material of a mesh seldom encloses a volume
+                mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
+            self._meshes[readable, scale] = name
+        geom.type = mujoco.mjtGeom.mjGEOM_MESH
+        geom.size = 0, 0, 0
+        geom.meshname = self._meshes[readable, scale]
+
+    def _material(self, image: str, *, cube: bool) -> str:
+        """A primitive has no texture coordinates, so it shows the image from each of six sides."""
+        if (image, cube) not in self._materials:
+            name = self._materials[image, cube] = f"{VISUAL}{len(self._materials)}"
+            kind = mujoco.mjtTexture.mjTEXTURE_CUBE if cube else mujoco.mjtTexture.mjTEXTURE_2D
+            self._spec.add_texture(name=name, type=kind, file=image)
+            material = self._spec.add_material(name=name)
+            material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
+        return self._materials[image, cube]
+
+
+def _scale(mesh: Element) -> tuple[float, ...]:
+    numbers = _numbers(mesh, "scale", 1, 3) if mesh.get("scale") else [1.0]
+    return tuple(numbers * (3 // len(numbers)))
+
+
+def _numbers(element: Element, key: str, *counts: int) -> list[float]:
+    text = element.get(key, "")
+    try:
+        numbers = [float(word) for word in text.split()]
+    except ValueError:
+        numbers = []
+    if len(numbers) not in counts or not all(map(math.isfinite, numbers)):
+        raise ValueError(f'<{element.tag} {key}="{text}"> must have {counts[-1]} numbers')
+    return numbers
