@@ -78,6 +78,15 @@ def mujoco_reads(file: Path) -> bool:
     return 0 < faces <= _MAX_STL_FACES and file.stat().st_size == _STL_HEADER + _STL_FACE * faces
 
 
+def is_empty_stl(file: Path) -> bool:
+    """CAD exporters write a bare header for a link that is only a frame."""
+    is_header = file.suffix.lower() == ".stl" and file.stat().st_size in (
+        _STL_HEADER - 4,
+        _STL_HEADER,
+    )
+    return is_header and not any(file.read_bytes()[_STL_HEADER - 4 :])
+
+
 def _has_materials(file: Path) -> bool:
     if file.suffix.lower() != ".obj":
         return False

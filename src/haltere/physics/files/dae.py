@@ -17,8 +17,10 @@ from haltere.physics.files.triangles import X_UP, Y_UP, Triangles
 
 def read_dae(file: Path, companions: Companions, upright: bool) -> Iterator[Triangles]:
     """The pieces in metres, where their nodes put them. `upright` turns the up axis to z."""
-    # Most files have some flaw, in a light or a camera that nobody needs.
-    document = collada.Collada(io.BytesIO(file.read_bytes()), ignore=[collada.DaeError])
+    document = _parsed(file.read_bytes())
+    if _unbind_broken_materials(document):
+        companions.lose("cannot read some of its materials")
+        document = _parsed(collada.xmlutil.etree.tostring(document.xmlnode.getroot()))
     if document.scene is None:
         raise ValueError(f"it has no scene{''.join(f'; {e}' for e in document.errors[:1])}")
     to_world = np.diag([document.assetInfo.unitmeter or 1.0] * 3 + [1.0])
@@ -37,6 +39,24 @@ def read_dae(file: Path, companions: Companions, upright: bool) -> Iterator[Tria
             if isinstance(primitive, collada.triangleset.TriangleSet) and len(primitive):
                 for piece in _pieces(primitive, bound and bound.target.effect, companions):
                     yield piece.moved(to_world @ shape.matrix)
+
+
+def _parsed(content: bytes) -> collada.Collada:
+    """Most files have some flaw, in a light or a camera that nobody needs."""
+    return collada.Collada(io.BytesIO(content), ignore=[collada.DaeError])
+
+
+def _unbind_broken_materials(document: collada.Collada) -> bool:
+    """Whether there were any. pycollada would drop the shapes that have one."""
+    broken = [
+        (parent, binding)
+        for parent in document.xmlnode.iter(document.tag("technique_common"))
+        for binding in parent.findall(document.tag("instance_material"))
+        if binding.get("target", "").removeprefix("#") not in document.materials
+    ]
+    for parent, binding in broken:
+        parent.remove(binding)
+    return bool(broken)
 
 
 def _pieces(

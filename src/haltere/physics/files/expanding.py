@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from haltere._util.names import unknown
 from haltere.physics.files.cache import Stamps, stamps_of
+from haltere.physics.files.changes import Changes
 from haltere.physics.files.finder import Finder
 from haltere.physics.files.model_file import ModelFile
 from haltere.physics.files.text import MAX_FILE, parse
@@ -22,6 +23,7 @@ _FIND = re.compile(r"\$\(find\s+([\w.-]+)\s*\)")
 _SUBSTITUTION = re.compile(r"\$[({]")
 # Where a package is said to be until a file in it is needed. Most are named only for Gazebo.
 _NOWHERE = Path("/package-not-found").absolute().as_posix()
+_XACROS_OWN = "arg", "attribute", "element", "if", "insert_block", "property", "unless"
 _MAX_ATTEMPTS = 40  # each finds one more package
 _ADVICE = {
     "ArgException": "the argument {0!r} has no value: pass ModelFile(path, args={{{0!r}: VALUE}})",
@@ -40,6 +42,18 @@ def has_xacro(root: Element) -> bool:
         element.tag.startswith("xacro:") or any(map(_SUBSTITUTION.search, element.attrib.values()))
         for element in root.iter()
     )
+
+
+def drop_undefined_macros(root: Element, changes: Changes) -> None:
+    """An old xacro passed calls of unknown macros on into the URDF, where ROS ignores them."""
+    if any(element.tag in ("xacro:macro", "xacro:include") for element in root.iter()):
+        return
+    for parent in list(root.iter()):
+        for child in list(parent):
+            prefix, _, name = child.tag.partition(":")
+            if prefix == "xacro" and name not in _XACROS_OWN:
+                parent.remove(child)
+                changes.note("Calls of macros that are not defined are left out", name)
 
 
 def expand(root: Element, file: Path, source: ModelFile, finder: Finder) -> Element:

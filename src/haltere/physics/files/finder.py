@@ -44,10 +44,16 @@ class Finder:
             inside = name
             roots = [self.folder / subfolder, self.folder, *self.folder.parents[:_OWN_DEPTH]]
         places = [root / inside for root in roots]
-        if found := first_file(places):
+        if found := first_file(places) or first_file(self._moved(inside)):
             check_size(found)
             return found
         raise FileNotFoundError(f"cannot find the {what} {name} in {folders_of(places)}{advice}")
+
+    def _moved(self, path: str) -> list[Path]:
+        """A robot that was copied out of a larger tree has lost the first folders of its paths."""
+        names = [name for name in path.split("/") if name not in ("", ".", "..")]
+        near = [self.folder, *self.folder.parents[:_OWN_DEPTH]]
+        return [root.joinpath(*names[cut:]) for cut in range(len(names) - 1) for root in near]
 
     def package_folders(self, package: str) -> list[Path]:
         """The folders that may be this package, the most likely first."""
@@ -73,6 +79,13 @@ class Finder:
                 found += [folder] if _declared_name(folder) == package else []
                 found += [folder / package] if _declared_name(folder / package) == package else []
         return found
+
+
+def is_elsewhere(name: str, found: Path, folder: Path) -> bool:
+    """Whether a file was found by a guess. A relative `name` should start from `folder`."""
+    if address := _IN_PACKAGE.fullmatch(name):
+        return not found.as_posix().endswith(unquote(address[2]))
+    return found != folder / (unquote(name[7:]) if name.startswith("file://") else name)
 
 
 def first_file(places: list[Path]) -> Path | None:

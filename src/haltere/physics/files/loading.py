@@ -9,8 +9,8 @@ import mujoco
 
 from haltere.physics.files.assets import Assets, mujoco_reads
 from haltere.physics.files.changes import Changes
-from haltere.physics.files.expanding import expand, has_xacro
-from haltere.physics.files.finder import Finder
+from haltere.physics.files.expanding import drop_undefined_macros, expand, has_xacro
+from haltere.physics.files.finder import Finder, is_elsewhere
 from haltere.physics.files.model_file import ModelFile
 from haltere.physics.files.text import check_included, check_size, parse, read_text
 from haltere.physics.files.urdf import SIMULATED, read_urdf
@@ -44,6 +44,7 @@ def load_spec(source: ModelFile, changes: Changes) -> mujoco.MjSpec:
     if root is not None and not is_xacro:
         # What is left over in the parts for Gazebo may name packages that the user does not have.
         root[:] = [e for e in root if e.tag in SIMULATED or e.tag.startswith("xacro:")]
+        drop_undefined_macros(root, changes)
     if root is not None and (is_xacro or has_xacro(root)):
         root = expand(root, file, source, finder)
         changes.note("Macros and substitutions are expanded, in", file.name)
@@ -154,7 +155,7 @@ def _locate(
         return  # MuJoCo may know better, as it does for the meshes of an attached model
     if file == expected and (mesh.content_type or mujoco_reads(file)):
         return
-    if file != expected and not name.startswith(_ADDRESSES):
+    if is_elsewhere(name, file, finder.folder / mesh.compiler.meshdir):
         changes.note("Files are found elsewhere than their paths say", file.name)
     if spec.strippath:  # MuJoCo would strip the new path too
         for asset in (*spec.meshes, *spec.hfields, *spec.textures, *spec.skins):

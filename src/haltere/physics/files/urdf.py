@@ -6,10 +6,13 @@ MuJoCo reads the links, the joints and the primitive shapes. Meshes and visuals 
 import copy
 import itertools
 import math
+from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import mujoco
 
+from haltere._util.names import unknown
+from haltere.physics.divergence import stop_log_file
 from haltere.physics.files.changes import Changes
 from haltere.physics.files.finder import Finder
 from haltere.physics.files.urdf_shapes import Shapes
@@ -25,10 +28,12 @@ def read_urdf(
     robot: Element, finder: Finder, changes: Changes, *, visuals: bool
 ) -> tuple[mujoco.MjSpec, list[str]]:
     """The spec, and what had to be left out of its looks."""
-    if robot.find("link") is None:
-        raise ValueError("it has no <link>: it may hold only macros, for another file to include")
+    _check_tree(robot)
+    for joint in robot.findall("joint"):
+        joint[:] = [child for child in joint if child.tag != "axis" or child.get("xyz")]
     for link in robot.findall("link"):
         _tidy(link, changes)
+    stop_log_file()  # MuJoCo's reader has warnings of its own
     spec = mujoco.MjSpec.from_string(tostring(_skeleton(robot), "unicode"))
     spec.modelfiledir = f"{finder.folder}/"
     compiler = robot.find("mujoco/compiler")
@@ -39,8 +44,31 @@ def read_urdf(
         body = spec.body(link.get("name"))
         _set_mass(spec, body, link, changes)
         shapes.fill(body, link, visuals=visuals and discard != "true")
+    for joint in robot.findall("joint"):
+        _note_ignored_limits(spec, joint, changes)
     _exclude_base_from_its_children(spec)
     return spec, shapes.losses
+
+
+def _check_tree(robot: Element) -> None:
+    """MuJoCo's messages for these faults name no link or joint."""
+    if robot.find("link") is None:
+        raise ValueError("it has no <link>: it may hold only macros, for another file to include")
+    for kind in ("link", "joint"):
+        names = Counter(element.get("name") for element in robot.findall(kind))
+        for name, count in names.items():
+            if not name or count > 1:
+                raise ValueError(
+                    f"it has {count} <{kind}> with {f'the name {name!r}' if name else 'no name'}"
+                )
+    links = [link.attrib["name"] for link in robot.findall("link")]
+    if "world" not in links and robot.find("joint/parent[@link='world']") is not None:
+        robot.insert(0, Element("link", name="world"))  # some simulators take it for granted
+        links.append("world")
+    for joint, end in itertools.product(robot.findall("joint"), ("parent", "child")):
+        if (name := _child(joint, end).get("link", "")) not in links:
+            cause = unknown("link", name, links)
+            raise ValueError(f"the {end} of joint {joint.get('name')!r} is missing: {cause}")
 
 
 def _tidy(link: Element, changes: Changes) -> None:
@@ -96,6 +124,14 @@ def _set_mass(spec: mujoco.MjSpec, body: mujoco.MjsBody, link: Element, changes:
                 geom.density = 0
     elif not body.fullinertia.any():
         body.fullinertia[0] = math.nan  # MuJoCo takes a point mass only without a full tensor
+
+
+def _note_ignored_limits(spec: mujoco.MjSpec, joint: Element, changes: Changes) -> None:
+    is_limited = joint.get("type") in ("revolute", "prismatic")
+    if is_limited and joint.find("limit[@lower][@upper]") is not None:
+        made = spec.joint(joint.get("name"))
+        if made is not None and made.range[0] >= made.range[1]:
+            changes.note("MuJoCo ignores limits that leave no room to move, in", made.name)
 
 
 def _exclude_base_from_its_children(spec: mujoco.MjSpec) -> None:

@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element
 
 import mujoco
 
-from haltere.physics.files.assets import Assets
+from haltere.physics.files.assets import Assets, is_empty_stl
 from haltere.physics.files.cache import Part
 from haltere.physics.files.changes import Changes
-from haltere.physics.files.finder import Finder
+from haltere.physics.files.finder import Finder, is_elsewhere
 
 VISUAL = "visual/"
 """How the names of a URDF's visual geoms begin."""
@@ -66,9 +66,9 @@ class Shapes:
             sizes = geom.size[: _SIZES.get(shape.findall("geometry/*")[0].tag, 0)]
             if shape.tag == "visual" and not visuals:
                 self._spec.delete(geom)
-            elif not sizes.all():
+            elif not sizes.all() or self._is_empty_mesh(shape):
                 self._spec.delete(geom)
-                self._changes.note("Shapes of size 0 are left out, in", body.name)
+                self._changes.note("Empty meshes and shapes of size 0 are left out, in", body.name)
             elif shape.tag == "collision":
                 self._make_solid(geom, shape)
                 solids.append(geom)
@@ -84,6 +84,13 @@ class Shapes:
             for geom in solids:
                 geom.group = _HIDDEN_GROUP
             self._changes.note("Collision shapes are in group 3, behind the visuals of", body.name)
+
+    def _is_empty_mesh(self, shape: Element) -> bool:
+        mesh = shape.find("geometry/mesh")
+        try:
+            return mesh is not None and is_empty_stl(self._find("mesh", mesh, self._spec.meshdir))
+        except (OSError, ValueError):
+            return False  # what that means depends on the kind of shape
 
     def _make_solid(self, geom: mujoco.MjsGeom, shape: Element) -> None:
         if (mesh := shape.find("geometry/mesh")) is not None:
@@ -154,7 +161,7 @@ class Shapes:
             raise ValueError(f"a <{element.tag}> has no filename")
         name = PureWindowsPath(name).name if self._strips_paths else name
         file = self._finder.find(what, name, subfolder)
-        if "://" not in name and file != self._finder.folder / subfolder / name:
+        if is_elsewhere(name, file, self._finder.folder / subfolder):
             self._changes.note("Files are found elsewhere than their paths say", file.name)
         return file
 
