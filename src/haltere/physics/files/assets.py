@@ -20,18 +20,15 @@ _CONVERTED = "Meshes are converted to a format that MuJoCo reads"
 class Assets:
     """Its methods return the names under which MuJoCo finds the results.
 
-    Args:
-        upright: Whether a COLLADA file's up axis is turned to z. ROS and Gazebo leave it, and
-            URDFs are written to look right there.
-
     Attributes:
+        upright: Whether the up axis of a COLLADA file is turned to z.
         losses: What could not be found or read, and was left out.
     """
 
-    def __init__(self, spec: mujoco.MjSpec, changes: Changes, *, upright: bool) -> None:
+    def __init__(self, spec: mujoco.MjSpec, changes: Changes) -> None:
         self._spec = spec
         self._changes = changes
-        self._upright = upright
+        self.upright = True
         self._done: dict[tuple[Path, str], Conversion] = {}
         self.losses: list[str] = []
 
@@ -52,9 +49,19 @@ class Assets:
         made = self._once(file, purpose, lambda: _slow().convert_image(file, square=square))
         return made.parts[0].texture
 
+    def as_written(self, file: Path, *, split: bool) -> Conversion:
+        return self._convert(file, split=split, upright=False)
+
+    def _convert(self, file: Path, **options: bool) -> Conversion:
+        return self._once(file, f"mesh {options}", lambda: _slow().convert_mesh(file, **options))
+
     def _mesh(self, file: Path, *, split: bool) -> Conversion:
-        options = {"split": split, "upright": self._upright}
-        made = self._once(file, f"mesh {options}", lambda: _slow().convert_mesh(file, **options))
+        made = self.as_written(file, split=split)
+        if made.up != "z" and self.upright:
+            made = self._convert(file, split=split, upright=True)
+            self._changes.note("COLLADA meshes are turned so that their up axis is z", file.name)
+        elif made.up != "z":
+            self._changes.note("The up axis of COLLADA meshes is ignored, as in ROS", file.name)
         self._changes.note(_CONVERTED, file.name)
         return made
 

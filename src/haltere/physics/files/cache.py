@@ -34,12 +34,16 @@ class Conversion:
         files: The contents that `parts` name, until they are on disk.
         sources: The other files that were read or looked for.
         losses: What could not be read, in words.
+        up: The axis that a mesh's file calls up.
+        bounds: The least and greatest coordinates of a mesh, before that axis is followed.
     """
 
     parts: list[Part] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
     sources: list[Path] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
+    up: str = "z"
+    bounds: list[list[float]] = field(default_factory=list)
 
     def add_file(self, content: bytes, suffix: str) -> str:
         """Its name follows from its content, so MuJoCo's own cache is never stale either."""
@@ -74,6 +78,7 @@ def converted(file: Path, purpose: str, convert: Callable[[], Conversion]) -> Co
     stamps = stamps_of([file])
     made = convert()
     entry = {"stamps": stamps_of(made.sources) | stamps, "parts": made.parts, "losses": made.losses}
+    entry |= {"up": made.up, "bounds": made.bounds}
     with contextlib.suppress(OSError), _writing:
         folder.mkdir(parents=True, exist_ok=True)
         entry["sizes"] = {name: len(content) for name, content in made.files.items()}
@@ -96,4 +101,4 @@ def _read(index: Path) -> Conversion | None:
         Part(str(folder / mesh) if mesh else "", rgba, str(folder / texture) if texture else None)
         for mesh, rgba, texture in entry["parts"]
     ]
-    return Conversion(parts, losses=entry["losses"])
+    return Conversion(parts, losses=entry["losses"], up=entry["up"], bounds=entry["bounds"])

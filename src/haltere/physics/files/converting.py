@@ -14,17 +14,21 @@ from trimesh.visual.material import PBRMaterial, SimpleMaterial
 from haltere.physics.files.cache import Conversion, Part
 from haltere.physics.files.companions import Companions, to_png
 from haltere.physics.files.dae import read_dae
-from haltere.physics.files.triangles import Y_UP, Triangles, joined, to_msh
+from haltere.physics.files.triangles import TURNS, Triangles, joined, to_msh
 
 FORMATS = ".dae", ".glb", ".gltf", ".obj", ".ply", ".stl"
 _MAX_CUBE_SIDE = 1024  # pixels
 
 
 def convert_mesh(file: Path, *, split: bool, upright: bool) -> Conversion:
-    """One part, or with `split`, one for each look. For `upright`, see `read_dae`."""
+    """One part, or with `split`, one for each look. `upright` follows COLLADA's up axis."""
     conversion = Conversion()
+    pieces, conversion.up = read_mesh(file, Companions(file, conversion))
+    points = joined(pieces).corners.reshape(-1, 3)
+    conversion.bounds = [points.min(axis=0).tolist(), points.max(axis=0).tolist()]
     looks: dict[object, list[Triangles]] = {}
-    for piece in read_mesh(file, Companions(file, conversion), upright):
+    for piece in pieces:
+        piece = piece.moved(TURNS[conversion.up if upright else "z"])
         looks.setdefault((piece.rgba, piece.texture) if split else None, []).append(piece)
     for piece in map(joined, looks.values()):
         mesh = conversion.add_file(to_msh(piece), ".msh")
@@ -50,8 +54,8 @@ def convert_image(file: Path, *, square: bool) -> Conversion:
     return conversion
 
 
-def read_mesh(file: Path, companions: Companions, upright: bool) -> list[Triangles]:
-    """All pieces that have triangles. If there is none, it raises `ValueError`."""
+def read_mesh(file: Path, companions: Companions) -> tuple[list[Triangles], str]:
+    """The pieces that have triangles, and the axis that is up in them."""
     kind = file.suffix.lower()
     try:
         if kind not in FORMATS:
@@ -60,9 +64,8 @@ def read_mesh(file: Path, companions: Companions, upright: bool) -> list[Triangl
             if stream.read(7) == b"version":
                 raise ValueError("it is a Git LFS pointer: run `git lfs pull`")
         with np.errstate(all="ignore"):
-            read = (
-                read_dae(file, companions, upright) if kind == ".dae" else _read(file, companions)
-            )
+            is_dae = kind == ".dae"
+            read, up = read_dae(file, companions) if is_dae else (_read(file, companions), "z")
             pieces = [piece for piece in read if len(piece.corners)]
         if not pieces:
             raise ValueError("it has no triangles, or is cut short")
@@ -70,7 +73,7 @@ def read_mesh(file: Path, companions: Companions, upright: bool) -> list[Triangl
             raise ValueError("some of its vertices are not finite")
     except Exception as error:  # the readers raise anything at all on a broken file
         raise ValueError(f"cannot read the mesh {file}: {error}") from None
-    return pieces
+    return pieces, up
 
 
 def _read(file: Path, companions: Companions) -> Iterator[Triangles]:
@@ -79,7 +82,7 @@ def _read(file: Path, companions: Companions) -> Iterator[Triangles]:
     if kind == ".obj":
         content = content.decode("utf-8-sig", "replace").encode()
     scene = trimesh.load_scene(io.BytesIO(content), kind[1:], resolver=companions, process=False)
-    upright = Y_UP if kind in (".glb", ".gltf") else np.eye(4)
+    upright = TURNS["y" if kind in (".glb", ".gltf") else "z"]
     for node in scene.graph.nodes_geometry:
         matrix, name = scene.graph[node]
         if isinstance(mesh := scene.geometry[name], trimesh.Trimesh) and len(mesh.faces):

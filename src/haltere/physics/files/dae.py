@@ -12,11 +12,11 @@ import numpy as np
 from collada.material import OPAQUE_MODE, Effect, Map
 
 from haltere.physics.files.companions import Companions
-from haltere.physics.files.triangles import X_UP, Y_UP, Triangles
+from haltere.physics.files.triangles import Triangles
 
 
-def read_dae(file: Path, companions: Companions, upright: bool) -> Iterator[Triangles]:
-    """The pieces in metres, where their nodes put them. `upright` turns the up axis to z."""
+def read_dae(file: Path, companions: Companions) -> tuple[list[Triangles], str]:
+    """The pieces in metres, where their nodes put them, and the up axis: "x", "y" or "z"."""
     document = _parsed(file.read_bytes())
     if _unbind_broken_materials(document):
         companions.lose("cannot read some of its materials")
@@ -24,21 +24,23 @@ def read_dae(file: Path, companions: Companions, upright: bool) -> Iterator[Tria
     if document.scene is None:
         raise ValueError(f"it has no scene{''.join(f'; {e}' for e in document.errors[:1])}")
     to_world = np.diag([document.assetInfo.unitmeter or 1.0] * 3 + [1.0])
-    if upright:
-        to_world = {"X_UP": X_UP, "Y_UP": Y_UP}.get(document.assetInfo.upaxis, np.eye(4)) @ to_world
     written = document.xmlnode.findall(f".//{document.tag('geometry')}/{document.tag('mesh')}")
     if lost := max(len(written) - len(document.geometries), 0):
         companions.lose(f"cannot read {lost} of its {len(written)} shapes")
     skins = document.scene.objects("controller")
     skinned = [skin.geometry for skin in skins if hasattr(skin, "geometry")]
+    pieces: list[Triangles] = []
     for shape in (*document.scene.objects("geometry"), *skinned):
         for primitive in shape.original.primitives:
             bound = shape.materialnodebysymbol.get(primitive.material)
             if isinstance(primitive, collada.polylist.Polylist) and len(primitive):
                 primitive = primitive.triangleset()
             if isinstance(primitive, collada.triangleset.TriangleSet) and len(primitive):
-                for piece in _pieces(primitive, bound and bound.target.effect, companions):
-                    yield piece.moved(to_world @ shape.matrix)
+                own = _pieces(primitive, bound and bound.target.effect, companions)
+                pieces += [piece.moved(to_world @ shape.matrix) for piece in own]
+    # A file that names no axis is taken as it stands, although the standard's default is y.
+    up = document.xmlnode.findtext(f"{document.tag('asset')}/{document.tag('up_axis')}", "")
+    return pieces, {"X_UP": "x", "Y_UP": "y"}.get(up.strip(), "z")
 
 
 def _parsed(content: bytes) -> collada.Collada:

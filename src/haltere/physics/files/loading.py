@@ -51,7 +51,7 @@ def load_spec(source: ModelFile, changes: Changes) -> mujoco.MjSpec:
     elif source.args:
         raise ValueError(f"{file} has no xacro in it, and so takes no args")
     if root is not None and root.tag == "robot":
-        return _load_urdf(root, file, finder, changes, source.visuals)
+        return _load_urdf(root, file, finder, changes, source)
     if not source.visuals:
         raise ValueError(f"visuals=False is for a URDF. In {file}, use <compiler discardvisual>")
     check_included(text, file, file.parent, {file.resolve()})
@@ -63,17 +63,21 @@ def load_spec(source: ModelFile, changes: Changes) -> mujoco.MjSpec:
             spec.modelfiledir = f"{finder.folder}/"
     except ValueError as error:
         raise ValueError(f"cannot read {file}: {one_line(error)}") from None
-    return prepare(spec, changes, finder)
+    return prepare(spec, changes, finder, source.up_axis)
 
 
 def prepare(
-    spec: mujoco.MjSpec, changes: Changes | None = None, finder: Finder | None = None
+    spec: mujoco.MjSpec,
+    changes: Changes | None = None,
+    finder: Finder | None = None,
+    up_axis: bool | None = None,
 ) -> mujoco.MjSpec:
     """Keep fixed links, which a task's feet often are, and find and convert the meshes."""
     spec.compiler.fusestatic = False
     finder = finder or Finder(Path(spec.modelfiledir).resolve(), {})
     changes = changes or Changes([])
-    assets = Assets(spec, changes, upright=True)
+    assets = Assets(spec, changes)
+    assets.upright = up_axis is not False
     provided = set(spec.assets)
     for mesh in _meshes_in_use(spec):
         if mesh.file and mesh.file not in provided:
@@ -112,14 +116,12 @@ def checked_materials(spec: mujoco.MjSpec) -> mujoco.MjSpec:
 
 
 def _load_urdf(
-    robot: Element, file: Path, finder: Finder, changes: Changes, visuals: bool
+    robot: Element, file: Path, finder: Finder, changes: Changes, source: ModelFile
 ) -> mujoco.MjSpec:
     try:
-        spec, losses = read_urdf(robot, finder, changes, visuals=visuals)
+        spec, losses = read_urdf(robot, source, finder, changes)
     except ValueError as error:
-        # MuJoCo counts the lines of what it was given, which is not the user's file.
-        message = re.sub(r",? line \d+", "", one_line(error))
-        raise ValueError(f"cannot read {file}: {message}") from None
+        raise ValueError(f"cannot read {file}: {one_line(error)}") from None
     if losses := list(dict.fromkeys(losses)):
         changes.note("Some meshes or textures of the visuals are missing, in", file.name)
         more = f" ({len(losses) - 1} more are left out too)" if len(losses) > 1 else ""

@@ -17,6 +17,8 @@ class ModelFile:
         args: The values of a xacro file's arguments.
         packages: The folder of each ROS package that Haltere does not find by itself.
         visuals: Whether to read a URDF's `<visual>` shapes.
+        up_axis: Whether COLLADA meshes are turned so that their up axis is z. By default they are,
+            unless a URDF shows that it was written for ROS, which ignores that axis.
         repair_inertia: Whether to begin with `scene.repair_inertia()`.
     """
 
@@ -25,6 +27,7 @@ class ModelFile:
     args: Mapping[str, str | float] = field(default_factory=dict)
     packages: Mapping[str, str | os.PathLike[str]] = field(default_factory=dict)
     visuals: bool = True
+    up_axis: bool | None = None
     repair_inertia: bool = False
 
     def __post_init__(self) -> None:

@@ -53,5 +53,5 @@ def _vertices(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh) -> Array:
     from haltere.physics.files.companions import Companions
     from haltere.physics.files.converting import read_mesh  # trimesh is slow to load
 
-    pieces = read_mesh(file, Companions(file, Conversion()), upright=False)
+    pieces, _ = read_mesh(file, Companions(file, Conversion()))
     return np.concatenate([piece.corners.reshape(-1, 3) for piece in pieces])

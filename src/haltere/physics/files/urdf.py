@@ -6,6 +6,7 @@ MuJoCo reads the links, the joints and the primitive shapes. Meshes and visuals 
 import copy
 import itertools
 import math
+import re
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -15,35 +16,38 @@ from haltere._util.names import unknown
 from haltere.physics.divergence import stop_log_file
 from haltere.physics.files.changes import Changes
 from haltere.physics.files.finder import Finder
+from haltere.physics.files.model_file import ModelFile
 from haltere.physics.files.urdf_shapes import Shapes
 
 SIMULATED = "link", "joint", "material", "mujoco"
 """The children of `<robot>` that describe it. The others are for Gazebo and for controllers."""
 
+_SINGLE = "axis", "dynamics", "geometry", "inertia", "inertial", "limit", "mass", "mimic", "origin"
 _TENSOR = "ixx", "iyy", "izz", "ixy", "ixz", "iyz"
 _IMPOSSIBLE = "-1e-12"  # MuJoCo would take NaN for "not given". It refuses this, until a repair
 
 
 def read_urdf(
-    robot: Element, finder: Finder, changes: Changes, *, visuals: bool
+    robot: Element, source: ModelFile, finder: Finder, changes: Changes
 ) -> tuple[mujoco.MjSpec, list[str]]:
     """The spec, and what had to be left out of its looks."""
     _check_tree(robot)
-    for joint in robot.findall("joint"):
-        joint[:] = [child for child in joint if child.tag != "axis" or child.get("xyz")]
-    for link in robot.findall("link"):
-        _tidy(link, changes)
-    stop_log_file()  # MuJoCo's reader has warnings of its own
-    spec = mujoco.MjSpec.from_string(tostring(_skeleton(robot), "unicode"))
-    spec.modelfiledir = f"{finder.folder}/"
     compiler = robot.find("mujoco/compiler")
     discard = None if compiler is None else compiler.get("discardvisual")
+    for part in (*robot.findall("link"), *robot.findall("joint")):
+        if not source.visuals or discard == "true":
+            part[:] = [child for child in part if child.tag != "visual"]
+        _drop_repeats(part, changes)
+        _tidy(part, changes)
+    spec = _read_by_mujoco(_skeleton(robot))
+    spec.modelfiledir = f"{finder.folder}/"
     shapes = Shapes(spec, robot, finder, changes, keeps_names=discard == "false")
     spec.compiler.discardvisual = spec.compiler.fusestatic = spec.strippath = False
+    shapes.choose_up_axis(robot, source.up_axis)
     for link in robot.findall("link"):
         body = spec.body(link.get("name"))
         _set_mass(spec, body, link, changes)
-        shapes.fill(body, link, visuals=visuals and discard != "true")
+        shapes.fill(body, link)
     for joint in robot.findall("joint"):
         _note_ignored_limits(spec, joint, changes)
     _exclude_base_from_its_children(spec)
@@ -71,14 +75,24 @@ def _check_tree(robot: Element) -> None:
             raise ValueError(f"the {end} of joint {joint.get('name')!r} is missing: {cause}")
 
 
-def _tidy(link: Element, changes: Changes) -> None:
-    """Complete or remove the elements that exporters leave half empty."""
-    name = link.get("name", "")
-    for shape in (*link.findall("visual"), *link.findall("collision")):
+def _drop_repeats(part: Element, changes: Changes) -> None:
+    """Where only one element is allowed, ROS takes the first, and MuJoCo refuses the file."""
+    for parent, tag in itertools.product(list(part.iter()), _SINGLE):
+        for repeat in parent.findall(tag)[1:]:
+            parent.remove(repeat)
+            changes.note("Of repeated elements, the first counts", f"<{tag}> of {part.get('name')}")
+
+
+def _tidy(part: Element, changes: Changes) -> None:
+    """Complete or remove what exporters leave half empty in a link or a joint."""
+    for element in (*part.iter("origin"), *part.iter("axis")):
+        element.attrib = {key: value for key, value in element.items() if value.strip()}
+    part[:] = [child for child in part if child.tag != "axis" or child.get("xyz")]
+    for shape in (*part.findall("visual"), *part.findall("collision")):
         if shape.find("geometry/*") is None:
-            link.remove(shape)
-            changes.note("Shapes without a geometry are left out, in", name)
-    for inertial in link.findall("inertial"):
+            part.remove(shape)
+            changes.note("Shapes without a geometry are left out, in", part.attrib["name"])
+    for inertial in part.findall("inertial"):
         mass, tensor = (_child(inertial, tag) for tag in ("mass", "inertia"))
         if not _is_finite(mass.attrib.setdefault("value", "0")):
             mass.set("value", _IMPOSSIBLE)
@@ -111,6 +125,23 @@ def _skeleton(robot: Element) -> Element:
         geometry = _child(shape, "geometry")
         geometry[:] = [Element("sphere", radius="1") if geometry[0].tag == "mesh" else geometry[0]]
     return skeleton
+
+
+def _read_by_mujoco(skeleton: Element) -> mujoco.MjSpec:
+    """Its errors give a line of the skeleton. With a line for each part, that names the part."""
+    for element in skeleton.iter():
+        element.text = element.tail = None
+    for part in skeleton:
+        part.tail = "\n"
+    stop_log_file()  # MuJoCo's reader has warnings of its own
+    try:
+        return mujoco.MjSpec.from_string(tostring(skeleton, "unicode"))
+    except ValueError as error:
+        if not (line := re.search(r",? line (\d+)", str(error))):
+            raise
+        part = skeleton[min(max(int(line[1]), 1), len(skeleton)) - 1]
+        where = f" of <{part.tag}> {part.get('name', '')!r}"
+        raise ValueError(str(error).replace(line[0], where)) from None
 
 
 def _set_mass(spec: mujoco.MjSpec, body: mujoco.MjsBody, link: Element, changes: Changes) -> None:

@@ -1,16 +1,19 @@
 """`Shapes`: the meshes, colours and textures of a URDF's links."""
 
+import contextlib
 import math
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import mujoco
+import numpy as np
 
 from haltere.physics.files.assets import Assets, is_empty_stl
 from haltere.physics.files.cache import Part
 from haltere.physics.files.changes import Changes
 from haltere.physics.files.finder import Finder, is_elsewhere
+from haltere.physics.files.up_axis import PlacedMesh, fits_turned
 
 VISUAL = "visual/"
 """How the names of a URDF's visual geoms begin."""
@@ -48,25 +51,33 @@ class Shapes:
         self._changes = changes
         self._keeps_names = keeps_names
         self._strips_paths = spec.strippath
-        self._assets = Assets(spec, changes, upright=False)
+        self._assets = Assets(spec, changes)
         self.losses = self._assets.losses
         """What could not be found or read, and was left out of the looks."""
         self._meshes: dict[tuple[str, tuple[float, ...]], str] = {}
         self._materials: dict[tuple[str, bool], str] = {}
+        self._found: dict[tuple[str, str], Path] = {}
         self._geom_names: set[str] = set()
         self._definitions: dict[str | None, Element] = {}
         for material in (*robot.findall("material"), *robot.findall("link/visual/material")):
             if len(material):
                 self._definitions.setdefault(material.get("name"), material)
 
-    def fill(self, body: mujoco.MjsBody, link: Element, *, visuals: bool) -> None:
-        shapes = [shape for shape in link if shape.tag in ("visual", "collision")]
+    def choose_up_axis(self, robot: Element, chosen: bool | None) -> None:
+        """Before `fill`. If the meshes fit either way, ROS's addresses are a sign of its reading."""
+        if chosen is None:
+            links = [(self._spec.body(link.get("name")), link) for link in robot.findall("link")]
+            placed = [(body, self._with_up_axis(body, link)) for body, link in links]
+            chosen = fits_turned([(body, meshes) for body, meshes in placed if meshes])
+        names = [mesh.get("filename", "") for mesh in robot.iter("mesh")]
+        is_for_ros = any(name.startswith(("package://", "model://", "file://")) for name in names)
+        self._assets.upright = not is_for_ros if chosen is None else chosen
+
+    def fill(self, body: mujoco.MjsBody, link: Element) -> None:
         solids, shown = [], 0
-        for shape, geom in zip(shapes, body.geoms, strict=True):
+        for shape, geom in _shapes_of(body, link):
             sizes = geom.size[: _SIZES.get(shape.findall("geometry/*")[0].tag, 0)]
-            if shape.tag == "visual" and not visuals:
-                self._spec.delete(geom)
-            elif not sizes.all() or self._is_empty_mesh(shape):
+            if not sizes.all() or self._is_empty_mesh(shape):
                 self._spec.delete(geom)
                 self._changes.note("Empty meshes and shapes of size 0 are left out, in", body.name)
             elif shape.tag == "collision":
@@ -84,6 +95,17 @@ class Shapes:
             for geom in solids:
                 geom.group = _HIDDEN_GROUP
             self._changes.note("Collision shapes are in group 3, behind the visuals of", body.name)
+
+    def _with_up_axis(self, body: mujoco.MjsBody, link: Element) -> list[PlacedMesh]:
+        placed = []
+        for shape, geom in _shapes_of(body, link):
+            mesh = shape.find("geometry/mesh")
+            if mesh is not None and mesh.get("filename", "").lower().endswith(".dae"):
+                with contextlib.suppress(OSError, ValueError):  # `fill` reports it
+                    file = self._find("mesh", mesh, self._spec.meshdir)
+                    made = self._assets.as_written(file, split=shape.tag == "visual")
+                    placed.append(PlacedMesh(geom, np.array(made.bounds), made.up, _scale(mesh)))
+        return [mesh for mesh in placed if mesh.up != "z"]
 
     def _is_empty_mesh(self, shape: Element) -> bool:
         mesh = shape.find("geometry/mesh")
@@ -160,7 +182,9 @@ class Shapes:
         if not name:
             raise ValueError(f"a <{element.tag}> has no filename")
         name = PureWindowsPath(name).name if self._strips_paths else name
-        file = self._finder.find(what, name, subfolder)
+        if (name, subfolder) not in self._found:
+            self._found[name, subfolder] = self._finder.find(what, name, subfolder)
+        file = self._found[name, subfolder]
         if is_elsewhere(name, file, self._finder.folder / subfolder):
             self._changes.note("Files are found elsewhere than their paths say", file.name)
         return file
@@ -202,6 +226,11 @@ class Shapes:
             material = self._spec.add_material(name=name)
             material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
         return self._materials[image, cube]
+
+
+def _shapes_of(body: mujoco.MjsBody, link: Element) -> list[tuple[Element, mujoco.MjsGeom]]:
+    shapes = [shape for shape in link if shape.tag in ("visual", "collision")]
+    return list(zip(shapes, body.geoms, strict=True))
 
 
 def _scale(mesh: Element) -> tuple[float, ...]:
