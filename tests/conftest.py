@@ -1,5 +1,6 @@
 import signal
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # A shell's background job ignores Ctrl-C, and the programs that tests start would inherit that.
@@ -14,3 +15,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_mesh_cache(tmp_path_factory):
+    """Tests leave no meshes in the cache of whoever runs them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HALTERE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

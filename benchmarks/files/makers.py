@@ -139,7 +139,7 @@ if __name__ == "__main__":
         options.folders = [folder := example_robots()]
         options.humanoid = [
             folder / "robots/g1_description/urdf/g1_29dof_rev_1_0.urdf",  # with STL meshes
-            folder / "robots/romeo_description/urdf/romeo.urdf",  # with COLLADA meshes
+            folder / "robots/talos_data/robots/talos_reduced.urdf",
         ]
     for folder in options.folders:
         report_collection(folder.resolve(), options.verbose)

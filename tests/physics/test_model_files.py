@@ -80,14 +80,9 @@ def test_a_link_to_a_model_or_to_a_caches_blob_finds_its_meshes(folder, tmp_path
     assert_same_model(folder / "cached.xml", folder / "robot.xml")
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [("version 1\noid sha256:3fa9\nsize 9\n", "Git LFS"), ("\ufeff{}", "byte order mark")],
-)
-def test_a_mesh_that_cannot_be_read_says_why(folder, content, cause):
-    mesh = folder.parent / "meshes" / "leg.obj"
-    mesh.write_text(content.format(mesh.read_text()), "utf-8")
-    with pytest.raises(ValueError, match=f"'leg'.*{cause}"):
+def test_a_mesh_that_git_lfs_has_not_fetched_says_so(folder):
+    (folder.parent / "meshes" / "leg.obj").write_text("version 1\noid sha256:3fa9\nsize 9\n")
+    with pytest.raises(ValueError, match=r"leg\.obj.*Git LFS"):
         World(folder / "robot.xml")
 
 

@@ -1,12 +1,14 @@
-"""Files that are written whole or not at all."""
+"""Files that are written whole or not at all, and files that may have changed."""
 
 import errno
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _WRITE_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO
+
+Stamps = dict[str, list[int] | None]
 
 
 @contextmanager
@@ -31,6 +33,17 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def stamps_of(files: Iterable[str | Path]) -> Stamps:
+    """Values that change when one of these files is written, replaced, made or deleted."""
+    stamps: Stamps = {}
+    for file in files:
+        stamps[str(file)] = None
+        with suppress(OSError):
+            status = Path(file).stat()
+            stamps[str(file)] = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    return stamps
 
 
 def require_unused(folder: Path, advice: str) -> None:

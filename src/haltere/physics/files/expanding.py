@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
+from haltere._util.files import Stamps, stamps_of
 from haltere._util.names import unknown
-from haltere.physics.files.cache import Stamps, stamps_of
 from haltere.physics.files.changes import Changes
 from haltere.physics.files.finder import Finder
 from haltere.physics.files.model_file import ModelFile

@@ -27,8 +27,13 @@ class Finder:
         self.given = {name: Path(path).expanduser().resolve() for name, path in packages.items()}
         self._packages: dict[str, list[Path]] = {}
 
-    def find(self, what: str, name: str, subfolder: str = "") -> Path:
-        """The file that an address or a path names. `subfolder` is a `meshdir` or the like."""
+    def find(self, what: str, name: str, subfolder: str = "", *, widely: bool = True) -> Path:
+        """The file that an address or a path names.
+
+        Args:
+            subfolder: A `meshdir` or the like.
+            widely: Whether a path may also start above the model's folder, or have moved.
+        """
         name = name.strip().replace("\\", "/")
         advice = ""
         if name.startswith("file://"):
@@ -42,9 +47,10 @@ class Finder:
             )
         else:
             inside = name
-            roots = [self.folder / subfolder, self.folder, *self.folder.parents[:_OWN_DEPTH]]
+            roots = [self.folder / subfolder, self.folder]
+            roots += self.folder.parents[:_OWN_DEPTH] if widely else []
         places = [root / inside for root in roots]
-        if found := first_file(places) or first_file(self._moved(inside)):
+        if found := first_file(places) or first_file(self._moved(inside) if widely else []):
             check_size(found)
             return found
         raise FileNotFoundError(f"cannot find the {what} {name} in {folders_of(places)}{advice}")

@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element, tostring
 
 import mujoco
 
-from haltere.physics.files.assets import Assets, mujoco_reads
 from haltere.physics.files.changes import Changes
 from haltere.physics.files.expanding import drop_undefined_macros, expand, has_xacro
 from haltere.physics.files.finder import Finder, is_elsewhere
+from haltere.physics.files.meshes.assets import Assets, mujoco_reads
 from haltere.physics.files.model_file import ModelFile
 from haltere.physics.files.text import check_included, check_size, parse, read_text
 from haltere.physics.files.urdf import SIMULATED, read_urdf
@@ -96,12 +96,12 @@ def one_line(error: Exception) -> str:
     return message + next((f"; {hint}" for sign, hint in _HINTS.items() if sign in message), "")
 
 
-def check_meshes_exist(spec: mujoco.MjSpec) -> None:
+def check_meshes_exist(spec: mujoco.MjSpec, error: ValueError) -> None:
     """Once MuJoCo has failed to open a file, say which folders were searched for it."""
     finder = Finder(Path(spec.modelfiledir).resolve(), {})
     for mesh in _meshes_in_use(spec):
-        if mesh.file and mesh.file not in spec.assets:
-            finder.find("mesh", _name_of(spec, mesh.file), mesh.compiler.meshdir)
+        if mesh.file and PureWindowsPath(mesh.file).name in str(error):
+            finder.find("mesh", _name_of(spec, mesh.file), mesh.compiler.meshdir, widely=False)
 
 
 def checked_materials(spec: mujoco.MjSpec) -> mujoco.MjSpec:
@@ -150,7 +150,7 @@ def _locate(
     name = _name_of(spec, mesh.file)
     expected = finder.folder / mesh.compiler.meshdir / name
     try:
-        file = finder.find("mesh", name, mesh.compiler.meshdir)
+        file = finder.find("mesh", name, mesh.compiler.meshdir, widely=name.startswith(_ADDRESSES))
     except FileNotFoundError:
         if name.startswith(_ADDRESSES):
             raise

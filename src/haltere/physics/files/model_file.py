@@ -41,6 +41,9 @@ class ModelFile:
                 isinstance(name, str) and isinstance(value, kinds) for name, value in given.items()
             ):
                 raise ValueError(f"{what}, got {given!r:.80}")
+        for name in ("visuals", "repair_inertia", *["up_axis"] * (self.up_axis is not None)):
+            if not isinstance(getattr(self, name), bool):
+                raise ValueError(f"{name} must be True or False, got {getattr(self, name)!r:.80}")
         for name, folder in self.packages.items():
             if not Path(folder).expanduser().is_dir():
                 raise FileNotFoundError(f"the package {name!r} is not at {folder}: no such folder")

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 
 from haltere._util.checks import Array
-from haltere.physics.files.triangles import TURNS
+from haltere.physics.files.meshes.triangles import TURNS
 
 _CLEARLY = 0.8  # the better reading's misfit, at most, as a share of the other's
 _SIGNS = np.array(list(itertools.product((-1, 1), repeat=3)))
@@ -44,7 +44,7 @@ def _misfit(body: mujoco.MjsBody, meshes: list[PlacedMesh], turn: bool) -> float
     """Metres by which the meshes miss a link's centre of mass, its joints and its solid shapes."""
     corners = []
     for geom, bounds, up, scale in meshes:
-        box = np.where(_SIGNS < 0, *bounds)
+        box = np.where(_SIGNS < 0, bounds[0], bounds[1])
         corners.append(_in_link(geom, (box @ TURNS[up][:3, :3].T if turn else box) * scale))
     low, high = _bounds(corners)
     misfit = sum(np.linalg.norm(child.pos - child.pos.clip(low, high)) for child in body.bodies)

@@ -9,10 +9,10 @@ from xml.etree.ElementTree import Element
 import mujoco
 import numpy as np
 
-from haltere.physics.files.assets import Assets, is_empty_stl
-from haltere.physics.files.cache import Part
 from haltere.physics.files.changes import Changes
 from haltere.physics.files.finder import Finder, is_elsewhere
+from haltere.physics.files.meshes.assets import Assets, is_empty_stl
+from haltere.physics.files.meshes.cache import MeshPart
 from haltere.physics.files.up_axis import PlacedMesh, fits_turned
 
 VISUAL = "visual/"
@@ -64,7 +64,7 @@ class Shapes:
                 self._definitions.setdefault(material.get("name"), material)
 
     def choose_up_axis(self, robot: Element, chosen: bool | None) -> None:
-        """Before `fill`. If the meshes fit either way, ROS's addresses are a sign of its reading."""
+        """Before `fill`. Meshes that fit either way are read as in ROS if it addresses them."""
         if chosen is None:
             links = [(self._spec.body(link.get("name")), link) for link in robot.findall("link")]
             placed = [(body, self._with_up_axis(body, link)) for body, link in links]
@@ -124,7 +124,7 @@ class Shapes:
         self, body: mujoco.MjsBody, first: mujoco.MjsGeom, shape: Element, name: str
     ) -> None:
         mesh = shape.find("geometry/mesh")
-        parts = [Part("")]
+        parts = [MeshPart("")]
         if mesh is not None:
             file, scale = self._find("mesh", mesh, self._spec.meshdir), _scale(mesh)
             parts = self._assets.parts(file)

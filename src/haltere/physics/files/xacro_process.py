@@ -102,7 +102,7 @@ def _expand(request: dict[str, Any]) -> dict[str, object]:
     try:
         document = minidom.parseString(request["text"])
         xacro.process_doc(document, mappings=arguments)
-        return {"text": document.documentElement.toxml(), "arguments": sorted(arguments.known)}
+        return {"text": document.toxml(), "arguments": sorted(arguments.known)}
     except Exception as error:
         cause: BaseException = error
         while isinstance(cause, xacro.XacroException) and cause.exc is not None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from haltere.physics.files.changes import Changes
 from haltere.physics.files.loading import check_meshes_exist, checked_materials, one_line
-from haltere.physics.files.thin_meshes import mend_thin_mesh
+from haltere.physics.files.meshes.thin import mend_thin_mesh
 from haltere.physics.model.inertia import TOKEN, mend_impossible, weigh_down
 
 _STAND_IN = 0.1 * np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]])  # a tetrahedron, in m
@@ -53,7 +53,7 @@ class Compiler:
                 return checked_materials(self._spec).compile()
             except ValueError as error:
                 if "opening file" in str(error) or "resource not found" in str(error):
-                    check_meshes_exist(self._spec)
+                    check_meshes_exist(self._spec, error)
                 if not mend_thin_mesh(self._spec, error, self._changes):
                     raise ValueError(f"cannot compile {self._title}: {one_line(error)}") from None
 

@@ -44,26 +44,24 @@ def spans_without_visuals(model: mujoco.MjModel) -> dict[str, Array]:
     return {"body_geomadr": starts, "body_geomnum": counts}
 
 
-def with_added_visuals(model: mujoco.MjModel, fields: State, *, batched: bool = True) -> State:
+def with_added_visuals(model: mujoco.MjModel, fields: State) -> State:
     """Saved fields, with the model's values for the geoms and materials that they lack.
 
     Version 0.1.0 let MuJoCo discard all of a URDF's model that only shows. If the file told MuJoCo
     to keep that, it made one geom of each visual, and no materials.
     """
-    if not model.ngeom:
-        return fields
-    params, axis = dict(fields), int(batched)
+    params = dict(fields)
     for key, saved in fields.items():
         name = key.rpartition("/")[2]  # a device's keys have a prefix
         if not name.startswith(("geom_", "mat_")) or not hasattr(model, name):
             continue
         own = getattr(model, name)
-        if np.ndim(saved) <= axis or np.shape(saved)[axis] >= len(own):
+        if np.ndim(saved) < 2 or np.shape(saved)[1] >= len(own):
             continue
         for kept in _earlier_layouts(model, name):
-            if np.shape(saved)[axis:] == own[kept].shape:
-                params[key] = np.tile(own, (*np.shape(saved)[:axis], *[1] * own.ndim))
-                np.moveaxis(params[key], axis, 0)[kept] = np.moveaxis(saved, axis, 0)
+            if np.shape(saved)[1:] == own[kept].shape:
+                params[key] = np.repeat(own[None], len(saved), axis=0)
+                params[key][:, kept] = saved
                 break
     return params
 

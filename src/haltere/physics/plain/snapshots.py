@@ -6,7 +6,6 @@ import mujoco
 import numpy as np
 
 from haltere._util.checks import State, restore
-from haltere.physics.model.visuals import with_added_visuals
 
 _PARAMETERS = """
     qpos0 body_pos body_quat body_ipos body_iquat body_mass body_inertia body_gravcomp jnt_pos
@@ -32,7 +31,7 @@ def save(model: mujoco.MjModel, data: mujoco.MjData) -> State:
 
 def load_parameters(model: mujoco.MjModel, state: State) -> None:
     """Put back the model's part of what `save` returned."""
-    for name, saved in with_added_visuals(model, state["params"], batched=False).items():
+    for name, saved in state["params"].items():
         restore(name, attrgetter(name)(model), saved)
 
 

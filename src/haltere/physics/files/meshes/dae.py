@@ -11,8 +11,8 @@ import collada
 import numpy as np
 from collada.material import OPAQUE_MODE, Effect, Map
 
-from haltere.physics.files.companions import Companions
-from haltere.physics.files.triangles import Triangles
+from haltere.physics.files.meshes.companions import Companions
+from haltere.physics.files.meshes.triangles import Triangles
 
 
 def read_dae(file: Path, companions: Companions) -> tuple[list[Triangles], str]:

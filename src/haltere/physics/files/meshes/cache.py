@@ -5,20 +5,18 @@ import hashlib
 import json
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from haltere._util.files import replacing
+from haltere._util.files import replacing, stamps_of
 
 _FOLDER = "meshes-1"  # count up whenever a conversion would give other results
 _writing = threading.Lock()  # `replacing` keeps processes apart, but not threads
 
-Stamps = dict[str, list[int] | None]
 
-
-class Part(NamedTuple):
+class MeshPart(NamedTuple):
     """A mesh that MuJoCo can read, and its own colour and texture if it has any."""
 
     mesh: str
@@ -38,7 +36,7 @@ class Conversion:
         bounds: The least and greatest coordinates of a mesh, before that axis is followed.
     """
 
-    parts: list[Part] = field(default_factory=list)
+    parts: list[MeshPart] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
     sources: list[Path] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
@@ -54,18 +52,7 @@ class Conversion:
 
 def cache_folder() -> Path:
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(base).absolute() / "haltere" / _FOLDER
-
-
-def stamps_of(files: Iterable[str | Path]) -> Stamps:
-    """Values that change when one of these files is written, replaced, made or deleted."""
-    stamps: Stamps = {}
-    for file in files:
-        stamps[str(file)] = None
-        with contextlib.suppress(OSError):
-            status = Path(file).stat()
-            stamps[str(file)] = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-    return stamps
+    return Path(os.environ.get("HALTERE_CACHE") or Path(base, "haltere")).absolute() / _FOLDER
 
 
 def converted(file: Path, purpose: str, convert: Callable[[], Conversion]) -> Conversion:
@@ -77,7 +64,11 @@ def converted(file: Path, purpose: str, convert: Callable[[], Conversion]) -> Co
         return stored
     stamps = stamps_of([file])
     made = convert()
-    entry = {"stamps": stamps_of(made.sources) | stamps, "parts": made.parts, "losses": made.losses}
+    entry: dict[str, object] = {
+        "stamps": stamps_of(made.sources) | stamps,
+        "parts": made.parts,
+        "losses": made.losses,
+    }
     entry |= {"up": made.up, "bounds": made.bounds}
     with contextlib.suppress(OSError), _writing:
         folder.mkdir(parents=True, exist_ok=True)
@@ -98,7 +89,9 @@ def _read(index: Path) -> Conversion | None:
     if not whole or stamps_of(entry["stamps"]) != entry["stamps"]:
         return None
     parts = [
-        Part(str(folder / mesh) if mesh else "", rgba, str(folder / texture) if texture else None)
+        MeshPart(
+            str(folder / mesh) if mesh else "", rgba, str(folder / texture) if texture else None
+        )
         for mesh, rgba, texture in entry["parts"]
     ]
     return Conversion(parts, losses=entry["losses"], up=entry["up"], bounds=entry["bounds"])

@@ -6,8 +6,8 @@ from urllib.parse import unquote
 
 from PIL import Image
 
-from haltere.physics.files.cache import Conversion
 from haltere.physics.files.finder import first_file, folders_of
+from haltere.physics.files.meshes.cache import Conversion
 from haltere.physics.files.text import check_size
 
 _TEXTURE_FOLDERS = ".", "textures", "../textures", "../materials/textures"  # the last is Gazebo's

@@ -7,8 +7,8 @@ from types import ModuleType
 
 import mujoco
 
-from haltere.physics.files.cache import Conversion, Part, converted
 from haltere.physics.files.changes import Changes
+from haltere.physics.files.meshes.cache import Conversion, MeshPart, converted
 
 _STL_HEADER, _STL_FACE = 84, 50  # bytes
 _MAX_STL_FACES = 200_000  # MuJoCo refuses more
@@ -36,10 +36,10 @@ class Assets:
         """A mesh in one piece, without its colours."""
         return str(file) if mujoco_reads(file) else self._mesh(file, split=False).parts[0].mesh
 
-    def parts(self, file: Path) -> list[Part]:
+    def parts(self, file: Path) -> list[MeshPart]:
         """A mesh in one piece for each of its colours and textures."""
         if mujoco_reads(file) and not _has_materials(file):
-            return [Part(str(file))]
+            return [MeshPart(str(file))]
         conversion = self._mesh(file, split=True)
         self.losses += conversion.losses
         return conversion.parts
@@ -102,6 +102,6 @@ def _has_materials(file: Path) -> bool:
 
 
 def _slow() -> ModuleType:
-    from haltere.physics.files import converting  # trimesh is slow to load
+    from haltere.physics.files.meshes import converting  # trimesh is slow to load
 
     return converting

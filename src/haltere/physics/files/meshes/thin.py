@@ -8,9 +8,9 @@ import mujoco
 import numpy as np
 
 from haltere._util.checks import Array
-from haltere.physics.files.cache import Conversion
 from haltere.physics.files.changes import Changes
-from haltere.physics.files.triangles import vertices_of_msh
+from haltere.physics.files.meshes.cache import Conversion
+from haltere.physics.files.meshes.triangles import vertices_of_msh
 
 _THICKNESS = 1e-4  # m
 _TETRAHEDRON = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / 2
@@ -50,8 +50,8 @@ def _vertices(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh) -> Array:
     file = Path(spec.modelfiledir, mesh.compiler.meshdir, mesh.file)
     if file.suffix.lower() == ".msh":
         return vertices_of_msh(spec.assets.get(mesh.file) or file.read_bytes())
-    from haltere.physics.files.companions import Companions
-    from haltere.physics.files.converting import read_mesh  # trimesh is slow to load
+    from haltere.physics.files.meshes.companions import Companions
+    from haltere.physics.files.meshes.converting import read_mesh  # trimesh is slow to load
 
     pieces, _ = read_mesh(file, Companions(file, Conversion()))
     return np.concatenate([piece.corners.reshape(-1, 3) for piece in pieces])

@@ -11,10 +11,10 @@ from PIL import Image
 from trimesh.visual import ColorVisuals, TextureVisuals
 from trimesh.visual.material import PBRMaterial, SimpleMaterial
 
-from haltere.physics.files.cache import Conversion, Part
-from haltere.physics.files.companions import Companions, to_png
-from haltere.physics.files.dae import read_dae
-from haltere.physics.files.triangles import TURNS, Triangles, joined, to_msh
+from haltere.physics.files.meshes.cache import Conversion, MeshPart
+from haltere.physics.files.meshes.companions import Companions, to_png
+from haltere.physics.files.meshes.dae import read_dae
+from haltere.physics.files.meshes.triangles import TURNS, Triangles, joined, to_msh
 
 FORMATS = ".dae", ".glb", ".gltf", ".obj", ".ply", ".stl"
 _MAX_CUBE_SIDE = 1024  # pixels
@@ -33,11 +33,11 @@ def convert_mesh(file: Path, *, split: bool, upright: bool) -> Conversion:
     for piece in map(joined, looks.values()):
         mesh = conversion.add_file(to_msh(piece), ".msh")
         if not split:
-            conversion.parts.append(Part(mesh))
+            conversion.parts.append(MeshPart(mesh))
             continue
         rgba = None if piece.rgba is None else [float(value) for value in piece.rgba]
         texture = conversion.add_file(piece.texture, ".png") if piece.texture else None
-        conversion.parts.append(Part(mesh, rgba, texture))
+        conversion.parts.append(MeshPart(mesh, rgba, texture))
     return conversion
 
 
@@ -50,7 +50,7 @@ def convert_image(file: Path, *, square: bool) -> Conversion:
     except (OSError, Image.DecompressionBombError) as error:
         raise ValueError(f"cannot read the texture {file}: {error}") from None
     conversion = Conversion()
-    conversion.parts.append(Part("", texture=conversion.add_file(content, ".png")))
+    conversion.parts.append(MeshPart("", texture=conversion.add_file(content, ".png")))
     return conversion
 
 
@@ -102,13 +102,18 @@ def _pieces(mesh: trimesh.Trimesh, kind: str) -> Iterator[Triangles]:
         yield bare
 
 
+def _is_stand_in(material: SimpleMaterial) -> bool:
+    """trimesh makes up a grey image for a mesh that has texture coordinates and no material."""
+    return not material.kwargs and (material.image is None or material.image.format is None)
+
+
 def _with_material(
     bare: Triangles, look: TextureVisuals, mesh: trimesh.Trimesh
 ) -> Iterator[Triangles]:
     material, colour, image = look.material, None, None
     if isinstance(material, PBRMaterial):
         colour, image = material.baseColorFactor, material.baseColorTexture
-    elif isinstance(material, SimpleMaterial) and material.kwargs:  # or it is trimesh's stand-in
+    elif isinstance(material, SimpleMaterial) and not _is_stand_in(material):
         colour, image = material.diffuse, material.image
     rgba = np.ones(4) if colour is None else colour / 255
     if isinstance(material, SimpleMaterial):

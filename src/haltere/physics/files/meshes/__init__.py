@@ -1,0 +1,1 @@
+"""Meshes and textures in the forms that MuJoCo reads."""
