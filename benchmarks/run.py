@@ -2,8 +2,8 @@
 
     python benchmarks/run.py [NAME ...] [--venv DIR]
 
-Each benchmark is a script of this folder or of `fly/`, and runs in a process of its own. The exit
-status is non-zero if a target is missed.
+Each benchmark is a script of this folder or of one in it, and runs in a process of its own. The
+exit status is non-zero if a target is missed.
 """
 
 import argparse
@@ -24,6 +24,7 @@ BENCHMARKS = [
     "cameras",
     "scaling",
     "startup",
+    "files",
     "endurance",
     "fly",
     "fly_senses",
@@ -32,16 +33,22 @@ BENCHMARKS = [
     "sharding",
     "device",
 ]
-FLY_SCRIPTS = {"fly": "speed.py", "fly_senses": "senses.py", "fly_connectome": "connectome.py"}
+IN_FOLDERS = {
+    "files": "files/makers.py",
+    "fly": "fly/speed.py",
+    "fly_senses": "fly/senses.py",
+    "fly_connectome": "fly/connectome.py",
+}
 INSTALLS = [
     ["--editable", f"{HERE.parent}[learn,ray,gpu]", "torch==2.13.0"],
     ["gymnasium[mujoco]", "envpool==1.2.5", "torch==2.13.0", "tensordict"],
     ["--no-deps", "genesis-forge==0.5.3"],  # its manager runs without the Genesis engine
+    ["--no-deps", "example-robot-data==6.0.0"],  # only for its files
 ]
 
 
 def script_of(name: str) -> Path:
-    return HERE / "fly" / FLY_SCRIPTS[name] if name in FLY_SCRIPTS else HERE / f"{name}.py"
+    return HERE / IN_FOLDERS.get(name, f"{name}.py")
 
 
 def install(folder: Path) -> Path:

@@ -4,14 +4,16 @@ MuJoCo gets MJCF that names the same meshes, converted where it cannot read them
 processed meshes for as long as its process lives, so both are timed with and without those.
 """
 
+import gc
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import mujoco
-from harness import median_ratio, report, take_turns
+from harness import median_ratio, report, timed
 
 import haltere
 from haltere.physics.model.scene import Scene
@@ -20,7 +22,7 @@ ROUNDS = 5
 # The imports are not timed, and neither is Numba's start, which a task of any robot pays.
 PROGRAM = """
 import sys, time
-sys.path.insert(0, {folder!r})
+sys.path[:] = {paths!r}
 import gymnasium, load_time, mujoco
 gymnasium.make_vec("haltere/CartPole-v0", num_envs=1)
 start = time.perf_counter()
@@ -35,14 +37,22 @@ class Stand(haltere.ManagedEnvironment):
         root = self.scene.spec.worldbody.bodies[0].name
         haltere.Entity(self, root, free=True, pos=(0, 0, 2), self_collision=False)
         motors = haltere.PositionActionManager(self, kp=40, kv=1)
-        haltere.ContactManager(self, root)
+        haltere.ContactManager(self, ".*")
         haltere.ObservationManager(self, {"q": {"fn": motors.get_dofs_position}})
 
 
+def again(work: Callable[[], object]) -> list[float]:
+    """The times after the first. Taking turns would time mostly the system's handing out pages."""
+    times = []
+    for _ in range(1 + ROUNDS):
+        gc.collect()
+        times.append(timed(work))
+    return times[1:]
+
+
 def in_new_process(work: str) -> float:
-    program = PROGRAM.format(folder=str(Path(__file__).parent), work=work)
-    paths = f"import sys; sys.path[:] = {sys.path!r}\n"
-    return float(subprocess.check_output([sys.executable, "-c", paths + program]).split()[-1])
+    program = PROGRAM.format(paths=sys.path, work=work)
+    return float(subprocess.check_output([sys.executable, "-c", program]).split()[-1])
 
 
 def report_load_time(file: Path) -> None:
@@ -53,15 +63,8 @@ def report_load_time(file: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         mjcf = Path(folder, "same.xml")
         mjcf.write_text(Scene(file).spec.to_xml(), "utf-8")
-        theirs, model, task = take_turns(
-            [
-                lambda: mujoco.MjModel.from_xml_path(str(mjcf)),
-                lambda: Scene(file).compile(),
-                lambda: Stand(str(file)),
-            ],
-            1,
-            ROUNDS,
-        )
+        theirs = again(lambda: mujoco.MjModel.from_xml_path(str(mjcf)))
+        model, task = again(lambda: Scene(file).compile()), again(lambda: Stand(str(file)))
         row("file to model, again in one process", model, theirs)
         row("file to task, again in one process", task, theirs)
         works = f"load_time.Stand({str(file)!r})", f"mujoco.MjModel.from_xml_path({str(mjcf)!r})"

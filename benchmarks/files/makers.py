@@ -2,7 +2,7 @@
 
     python benchmarks/files/makers.py [FOLDER ...] [--humanoid FILE ...] [--verbose]
 
-Without folders it takes the `example-robot-data` package, and without humanoids, two of its own.
+Without arguments it takes the `example-robot-data` package, and two humanoids from it.
 """
 
 import argparse
@@ -138,7 +138,7 @@ if __name__ == "__main__":
     if not options.folders and not options.humanoid:
         options.folders = [folder := example_robots()]
         options.humanoid = [
-            folder / "robots/g1_description/urdf/g1_29dof_rev_1_0.urdf",  # with STL meshes
+            folder / "robots/g1_description/urdf/g1_29dof_rev_1_0.urdf",
             folder / "robots/talos_data/robots/talos_reduced.urdf",
         ]
     for folder in options.folders:

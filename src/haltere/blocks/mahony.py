@@ -52,7 +52,7 @@ class MahonyFilter(ObserverBlock):
             wanted = (6,) if len(set(self._terms)) == 1 else (3,)
             if (shape := self.measurement[name].shape[1:]) != wanted:
                 raise ValueError(f"observation term {name!r} has shape {shape}; expected {wanted}")
-        self._gravity = float(np.linalg.norm(self.batch.world.model.opt.gravity))
+        self._gravity = float(np.linalg.norm(self.batch.world.compiled.opt.gravity))
         if not self._gravity:
             raise ValueError("a MahonyFilter needs gravity, and the model has none")
         self._quat, self.bias = self.buffer("quat", 4), self.buffer("bias", 3)

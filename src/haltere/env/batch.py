@@ -58,7 +58,7 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
     `ManagedEnvironment` fills those in from managers.
 
     Args:
-        model: The path of an MJCF or URDF file, an `MjSpec` or an `MjModel`. It is copied.
+        model: The path of an MJCF, URDF or xacro file, an `MjSpec` or an `MjModel`. It is copied.
         num_envs: How many environments.
         dt: Simulated seconds in a step: a multiple of the physics timestep, by default one.
         control_dt: Seconds between control ticks, which must divide `dt`; by default `dt`.
@@ -356,7 +356,7 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
                 )
 
     def _action_space(self) -> Space:
-        return spaces.Box(*ctrl_limits(self.world.model).T.astype(np.float32))
+        return spaces.Box(*ctrl_limits(self.world.compiled).T.astype(np.float32))
 
     def _build_sources(self) -> None:
         """Build the managers that blocks and terms read."""

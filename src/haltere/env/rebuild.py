@@ -55,7 +55,7 @@ def remake(env: Built, **changes: object) -> Built:
 def reduce(env: Built) -> tuple[object, ...]:
     """What `__reduce__` returns. Lambdas do not pickle, and copied ones would read the original."""
     args, kwargs = _each(_to_text, env.made_from.args, env.made_from.kwargs)
-    model = env.world.model  # it travels too: a file may be edited, and XML keeps six digits
+    model = env.world.compiled  # it travels too: a file may be edited, and XML keeps six digits
     attributes = [_plain_attributes(part) for part in _parts(env)]
     made = type(env), args, kwargs, model
     return _rebuild, (*made, env.get_state(), env.autoreset_mode, env.spec, attributes)

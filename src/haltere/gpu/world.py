@@ -62,7 +62,8 @@ class WarpWorld(World):
         self, model: mujoco.MjModel, num_envs: int, arrays: DeviceArrays, keyframe: str | None
     ) -> None:
         wp.config.log_level = wp.LOG_WARNING
-        vars(self)["arrays"], self.model, self.num_envs = arrays, FrozenModel.of(model), num_envs
+        vars(self)["arrays"], self.num_envs = arrays, num_envs
+        self.compiled = self._frozen = FrozenModel.of(model)
         self._control_past, self._sensor_past = past_of_controls(model), past_of_sensors(model)
         self._device, self.num_threads = wp.get_device(str(arrays.device)), 1
         self._resolved = {}

@@ -23,7 +23,7 @@ class ControlManager(ActionManager):
     def build(self) -> None:
         world = self.env.world
         self._ctrl = world.ctrl
-        self._columns = world.model.actuator_ctrladr[self.actuator_ids].astype(np.intp)
+        self._columns = world.compiled.actuator_ctrladr[self.actuator_ids].astype(np.intp)
         self._at = self.env.arrays.constant(self._columns)
         self._set_start_controls()
         self._settle_filters()
@@ -51,20 +51,22 @@ class ControlManager(ActionManager):
         world = self.env.world
         own = world.start_ctrl[self._columns]
         keeps = (
-            self._keeps_keyframe & (own != 0) & (world.model.actuator_delay[self.actuator_ids] > 0)
+            self._keeps_keyframe
+            & (own != 0)
+            & (world.compiled.actuator_delay[self.actuator_ids] > 0)
         )
         world.start_ctrl[self._columns] = np.where(keeps, own, np.clip(self.offset, *self.limits))
 
     def _settle_filters(self) -> None:
         """An actuator that filters its control starts at it, and does not rise to it from 0."""
         world, ids = self.env.world, self.actuator_ids
-        filters = np.isin(world.model.actuator_dyntype[ids], FILTERS)
-        states = world.model.actuator_actadr[ids[filters]]
+        filters = np.isin(world.compiled.actuator_dyntype[ids], FILTERS)
+        states = world.compiled.actuator_actadr[ids[filters]]
         own, settled = world.start_act[states], world.start_ctrl[self._columns[filters]]
         world.start_act[states] = np.where(self._keeps_keyframe & (own != 0), own, settled)
 
     def _require_enabled(self) -> None:
-        model = self.env.world.model
+        model = self.env.world.compiled
         all_off = model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
         for name, group in zip(self.names, model.actuator_group[self.actuator_ids], strict=True):
             if all_off or (0 <= group <= 30 and model.opt.disableactuator >> group & 1):

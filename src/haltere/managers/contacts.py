@@ -52,7 +52,7 @@ class ContactManager(Manager):
         self._peaks = env.buffer(f"{self._key}/peaks", len(self.names))
 
     def build(self) -> None:
-        model = self.env.world.model
+        model = self.env.world.compiled
         colliding = model.geom_bodyid[(model.geom_contype | model.geom_conaffinity) != 0]
         paired = model.geom_bodyid[np.concatenate([model.pair_geom1, model.pair_geom2])]
         if not np.isin(self.env.world.ids("body", self.names), [*colliding, *paired]).any():

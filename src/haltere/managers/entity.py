@@ -64,13 +64,13 @@ class Entity(Manager):
     def build(self) -> None:
         world = self.env.world
         body = world.id("body", self.name)
-        root = world.model.body(world.model.body_rootid[body])
-        floating = is_free(world.model, root.id)
+        root = world.compiled.body(world.compiled.body_rootid[body])
+        floating = is_free(world.compiled, root.id)
         # A free body's pose is in `qpos`, which spares the world its kinematics at every step.
         self._is_base = floating and root.id == body
         self._base: tuple[Array, Array] | None = None
         if floating:
-            at, dof = world.model.jnt_qposadr[root.jntadr[0]], root.dofadr[0]
+            at, dof = world.compiled.jnt_qposadr[root.jntadr[0]], root.dofadr[0]
             qpos, qvel = self._base = world.qpos[:, at : at + 7], world.qvel[:, dof : dof + 6]
             self._pos, self._quat = qpos[:, :3], qpos[:, 3:]
             self._lin_vel, self._ang_vel = qvel[:, :3], qvel[:, 3:]

@@ -144,7 +144,7 @@ class JointActionManager(ControlManager):
 
     def forces_of_step(self) -> Array:
         """`(N, physics_steps, k)` what they applied at each, once a step has followed a call."""
-        env, model = self.env, self.env.world.model
+        env, model = self.env, self.env.world.compiled
         if self._adhesion:
             forces = env.force_trail("actuator_force", model.nout)
             return env.arrays.take(forces, self._outputs, 2) * self._gear
@@ -194,7 +194,7 @@ class JointActionManager(ControlManager):
 
     def build(self) -> None:
         world = self.env.world
-        self._patterns, model = tuple(self.names), world.model
+        self._patterns, model = tuple(self.names), world.compiled
         self._adhesion = int(mujoco.mjtTrn.mjTRN_BODY) in model.actuator_trntype
         self._outputs = model.actuator_outadr[self.actuator_ids].astype(np.intp)
         self._gear = self.env.arrays.constant(model.actuator_gear[self._outputs, 0])
@@ -215,7 +215,7 @@ class JointActionManager(ControlManager):
 
     def _start_mimics(self) -> None:
         """Pose the joints that an equality ties to these, or episodes would begin with a jolt."""
-        model, start = self.env.world.model, self.env.world.start_qpos
+        model, start = self.env.world.compiled, self.env.world.start_qpos
         driven = [at for m in self.env.managers_of(JointActionManager) for at in m.qpos_ids]
         ties = (model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)) & (model.eq_obj2id >= 0)
         for tie in np.flatnonzero(ties & model.eq_active0):
@@ -232,10 +232,10 @@ class JointActionManager(ControlManager):
         """A gripper often has one. Left without a command, it holds its joints against ours."""
         world = self.env.world
         driven = [i for m in self.env.managers_of(ControlManager) for i in m.actuator_ids]
-        for servo, dofs in rival_servos(world.model, driven).items():
+        for servo, dofs in rival_servos(world.compiled, driven).items():
             if held := np.flatnonzero(np.isin(self.dof_ids, dofs)).tolist():
                 raise ValueError(
-                    f"the model's servo {names_in(world.model, 'actuator')[servo]!r} would hold "
+                    f"the model's servo {names_in(world.compiled, 'actuator')[servo]!r} would hold "
                     f"{self.names[held[0]]!r} against its new motor: leave out that joint and "
                     "drive the servo with an ActuatorActionManager, or delete it from scene.spec"
                 )

@@ -34,7 +34,7 @@ class MujocoEnv(NamedQueries, NamedWrites, Playable, gymnasium.Env[Any, Any]):
     `reset`, `evaluate` and `play_interactive`, and wherever you call `check_observation`.
 
     Args:
-        model: The path of an MJCF or URDF file, an `MjSpec` or an `MjModel`. It is copied.
+        model: The path of an MJCF, URDF or xacro file, an `MjSpec` or an `MjModel`. It is copied.
         frame_skip: Physics steps in one `step`, which passes it to `do_simulation`.
         render_mode: "rgb_array" or `None`.
     """

@@ -14,12 +14,12 @@ _DEPTH = 0.05  # of the smaller geom's bounding radius
 def warn_of_overlaps(world: World) -> None:
     """Warn of bodies that overlap both in the start pose and in the first simulation's pose."""
     nominal, actual = (
-        _overlaps(world.model, qpos) for qpos in (world.start_qpos, to_numpy(world.qpos[0]))
+        _overlaps(world.compiled, qpos) for qpos in (world.start_qpos, to_numpy(world.qpos[0]))
     )
     if pairs := [pair for pair in nominal if pair in actual]:
         pair = max(pairs, key=nominal.__getitem__)
-        one, other = (names_in(world.model, "body")[body] for body in pair)
-        same_robot = len(set(world.model.body_rootid[list(pair)])) == 1
+        one, other = (names_in(world.compiled, "body")[body] for body in pair)
+        same_robot = len(set(world.compiled.body_rootid[list(pair)])) == 1
         remedy = "self_collision=False" if same_robot else "another pos"
         warnings.warn(
             f"{one!r} and {other!r} overlap by {nominal[pair]:.2g} in the start pose: "

@@ -24,7 +24,7 @@ from haltere._util.checks import (
 from haltere._util.names import unknown
 from haltere.physics.delays import past_of_controls, past_of_sensors, time_slots
 from haltere.physics.divergence import Faults, cause_of, next_diverged, silently, stop_log_file
-from haltere.physics.model.frozen import FrozenModel, read_only
+from haltere.physics.model.frozen import FrozenModel, lock_arrays, read_only
 from haltere.physics.model.visuals import spans_without_visuals
 from haltere.physics.parameters import Index, Parameters, nominal
 
@@ -95,26 +95,27 @@ class Simulations:
         for part in ("qpos", "ctrl", "act")
     }
     """Model fields that would have no effect if they varied, and why."""
+    _frozen: FrozenModel | None = None
 
     def __init__(
         self, model: mujoco.MjModel, num_envs: int, num_threads: int | None, persistent: bool
     ) -> None:
-        self.model = FrozenModel.of(model)
-        """The model that all simulations started from, read-only. To change it, use `param`."""
+        self.compiled = model
+        """`model` for the library's own use, which is spared the time that freezing it takes."""
         self.num_envs = integer("num_envs", num_envs, 1, MAX_ENVS)
         threads = _usable_cores() if num_threads is None else num_threads
         self.num_threads = min(integer("num_threads", threads, 1, MAX_THREADS), self.num_envs)
         stop_log_file()
         self._spans = spans_without_visuals(model)
         with _having(model, self._spans):
-            self.batch = self._new_batch(model, persistent)
+            self.batch = self._new_batch(persistent)
+        lock_arrays(model)
         self._pid = os.getpid()
         self._stage = _NONE
         self._forces: dict[str, Array] = {}
         self._params = Parameters(self.batch)
         self._control_past, self._sensor_past = past_of_controls(model), past_of_sensors(model)
         self._start_time = 0.0
-        self._masses = self.model.body_mass, model.body_mass.tobytes()  # live, and as they were
         self.fault_counts = Counter[str]()
         """How often each cause has made a simulation fail."""
         self.start_qpos: Array = model.qpos0.copy()
@@ -129,6 +130,17 @@ class Simulations:
         self.gravity: Array = read_only(np.tile(model.opt.gravity, (self.num_envs, 1)))
         """Each simulation's gravity, to read. To change it, use `param("opt.gravity")`."""
 
+    @property
+    def model(self) -> mujoco.MjModel:
+        """The model that all simulations started from, read-only. To change it, use `param`."""
+        if self._frozen is None:
+            self._frozen = FrozenModel.of(self.compiled)
+        return self._frozen
+
+    @model.setter
+    def model(self, _: mujoco.MjModel) -> None:
+        raise AttributeError("world.model is read-only: use world.param, as for 'opt.gravity'")
+
     def __getattr__(self, name: str) -> Array:
         if name in batch.MODEL_FIELDS:
             raise AttributeError(f"{name} belongs to the model: use world.param({name!r})")
@@ -136,7 +148,7 @@ class Simulations:
             raise AttributeError(unknown("field", name, sorted(batch.DATA_FIELDS - {name})))
         if kinds := _NEEDS_SENSOR.get(name):
             types = [int(getattr(mujoco.mjtSensor, f"mjSENS_{kind.upper()}")) for kind in kinds]
-            if not np.isin(self.model.sensor_type, types).any():
+            if not np.isin(self.compiled.sensor_type, types).any():
                 raise AttributeError(
                     f"MuJoCo computes {name} only if there is a <{kinds[0]}> sensor"
                 )
@@ -144,7 +156,7 @@ class Simulations:
             self._pose_visuals()
         array: Array = self.batch.bind(name)
         if name == "sensordata":
-            self._need_sensors(np.arange(self.model.nsensor))
+            self._need_sensors(np.arange(self.compiled.nsensor))
         elif name in _FORCE_FIELDS and name not in self._forces:
             self._recompute()
             self._bind_force(name)
@@ -159,7 +171,7 @@ class Simulations:
             getattr(self, name)[...] = value  # rebinding would cut the array off from the physics
         elif name in batch.MODEL_FIELDS:
             raise AttributeError(f"{name} belongs to the model: use world.param({name!r})")
-        elif name in ("model", "gravity") and name in vars(self):
+        elif name == "gravity" and name in vars(self):
             raise AttributeError(
                 f"world.{name} is read-only: use world.param, as for 'opt.gravity'"
             )
@@ -218,7 +230,7 @@ class Simulations:
         self.ctrl[ids] = self.start_ctrl
         self.act[ids] = self.start_act
         if self._start_time:
-            self.history[ids[:, None], time_slots(self.model)] += self._start_time
+            self.history[ids[:, None], time_slots(self.compiled)] += self._start_time
         self.hold_controls(ids)
         if forward:
             self.forward(ids)
@@ -238,7 +250,7 @@ class Simulations:
 
     def nominal(self, name: str) -> Array:
         """The model's own value of a field that `param` accepts."""
-        return nominal(self.model, name)
+        return read_only(nominal(self.compiled, name))
 
     def param(self, name: str) -> Array:
         """A model field, such as "body_mass" or "opt.gravity", live and for each simulation.
@@ -297,34 +309,35 @@ class Simulations:
 
     def _require_model_unchanged(self) -> None:
         """MuJoCo's own `mj_setTotalmass` can write to a model that Python cannot."""
-        if self._masses[0].tobytes() != self._masses[1]:
+        shown = self._frozen
+        if shown is not None and shown.body_mass.tobytes() != self.compiled.body_mass.tobytes():
             raise ValueError(
                 "the masses of world.model were changed, which no simulation follows: "
                 "use world.param('body_mass'), or edit scene.spec in config()"
             )
 
     def _start_from_keyframe(self, key: int) -> None:
-        self._keyframe, self._start_time = key, self.model.key_time[key]
-        self.start_qpos[:] = self.model.key_qpos[key]
-        self.start_ctrl[:] = self.model.key_ctrl[key]
-        self.start_act[:] = self.model.key_act[key]
+        self._keyframe, self._start_time = key, self.compiled.key_time[key]
+        self.start_qpos[:] = self.compiled.key_qpos[key]
+        self.start_ctrl[:] = self.compiled.key_ctrl[key]
+        self.start_act[:] = self.compiled.key_act[key]
 
-    def _new_batch(self, model: mujoco.MjModel, persistent: bool) -> batch.Batch:
+    def _new_batch(self, persistent: bool) -> batch.Batch:
         # One MjData for each simulation takes 30 times the memory and, on a quadruped, loses in
         # cache misses what it saves.
-        self.host_bytes = self.num_envs * _footprint(self.model, persistent)
+        self.host_bytes = self.num_envs * _footprint(self.compiled, persistent)
         require_memory(f"{self.num_envs:,} simulations of this model", self.host_bytes)
         try:
-            return batch.Batch(model, self.num_envs, self.num_threads, persistent)
+            return batch.Batch(self.compiled, self.num_envs, self.num_threads, persistent)
         except ValueError:
             if persistent:
                 raise
-        return self._new_batch(model, True)  # MuJoCo knows which models need it, such as for IPC
+        return self._new_batch(True)  # MuJoCo knows which models need it, such as for IPC
 
     def _pose_visuals(self) -> None:
         """Steps pass over a URDF's visuals until something needs to know where geoms are."""
         for name in self._spans:
-            self.batch.expand(name)[:] = getattr(self.model, name)
+            self.batch.expand(name)[:] = getattr(self.compiled, name)
         self._spans = {}
 
     def _expand(self, name: str) -> Array:
@@ -381,7 +394,7 @@ class Simulations:
 
     def _need_sensors(self, sensors: Array) -> None:
         """From now on, keep these sensors current if they measure a pose or a velocity."""
-        if self._stage == _NONE and (self.model.sensor_needstage[sensors] != _ACC).any():
+        if self._stage == _NONE and (self.compiled.sensor_needstage[sensors] != _ACC).any():
             self._stage = _VEL
             self._recompute()
 

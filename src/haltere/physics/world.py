@@ -37,7 +37,7 @@ class World(Simulations):
     differently at different batch sizes.
 
     Args:
-        model: The path of an MJCF or URDF file, an `MjSpec` or an `MjModel`. It is copied.
+        model: The path of an MJCF, URDF or xacro file, an `MjSpec` or an `MjModel`. It is copied.
         num_envs: How many simulations.
         num_threads: By default, one for each core that this process may use.
         keyframe: The keyframe that `reset` returns to, in place of the model's `qpos0`.
@@ -83,7 +83,7 @@ class World(Simulations):
 
     def names(self, kind: str, patterns: Patterns = ".*") -> list[str]:
         """The names of the matching objects, in the order in which queries return them."""
-        every = names_in(self.model, kind)
+        every = names_in(self.compiled, kind)
         return [every[i] for i in self.ids(kind, patterns)]
 
     def index(self, envs_idx: Array, *index: Index) -> tuple[Index, ...]:
@@ -124,7 +124,7 @@ class World(Simulations):
         ids = self.ids("body", bodies)
         # MuJoCo gives the velocity of the point at the whole robot's centre of mass.
         arm = self.body_pos(bodies) - self.arrays.take(
-            self.subtree_com, self.model.body_rootid[ids], 1
+            self.subtree_com, self.compiled.body_rootid[ids], 1
         )
         spatial = self.arrays.take(self.cvel, ids, 1)
         return self._in_axes(
@@ -180,8 +180,8 @@ class World(Simulations):
         return name in self._params.live
 
     def set_state(self, state: State) -> None:
-        params = with_added_visuals(self.model, with_added_pairs(self.model, state["params"]))
-        lasting = with_added_visuals(self.model, state.get("lasting", {}))
+        params = with_added_visuals(self.compiled, with_added_pairs(self.compiled, state["params"]))
+        lasting = with_added_visuals(self.compiled, state.get("lasting", {}))
         super().set_state(state | {"params": params, "lasting": lasting})
 
     def _derived(self, name: str) -> Array | None:
@@ -205,26 +205,26 @@ class World(Simulations):
         return found
 
     def _ids(self, kind: str, patterns: Patterns) -> Array:
-        return np.array(match(kind, patterns, names_in(self.model, kind)))
+        return np.array(match(kind, patterns, names_in(self.compiled, kind)))
 
     def _joint_columns(self, addresses: str, joints: Patterns) -> Array:
-        names = scalar_joints(self.model, joints)
-        columns: Array = getattr(self.model, addresses)[self.ids("joint", names)]
+        names = scalar_joints(self.compiled, joints)
+        columns: Array = getattr(self.compiled, addresses)[self.ids("joint", names)]
         return columns
 
     def _sensor_columns(self, sensors: Patterns) -> Array:
         ids = self.ids("sensor", sensors)
-        if self.model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_SENSOR):
+        if self.compiled.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_SENSOR):
             raise ValueError(f'{sensors!r} would read 0: the model has <flag sensor="disable"/>')
         self._need_sensors(ids)
-        spans = zip(self.model.sensor_adr[ids], self.model.sensor_dim[ids], strict=True)
+        spans = zip(self.compiled.sensor_adr[ids], self.compiled.sensor_dim[ids], strict=True)
         return np.concatenate([np.arange(start, start + width) for start, width in spans])
 
     def _contact_columns(self, bodies: Patterns, against: Patterns | None) -> Array:
         """`(bodies, 3)` columns of `sensordata`, or `(bodies, partners, 3)`."""
         partners = [None] if against is None else self.names("body", against)
         sensors = [contact_sensor_name(b, p) for b in self.names("body", bodies) for p in partners]
-        if not set(sensors) <= set(names_in(self.model, "sensor")):
+        if not set(sensors) <= set(names_in(self.compiled, "sensor")):
             raise ValueError(
                 f"contacts of {bodies!r} are not measured: declare them in a ContactManager, "
                 "or with World(contacts=...)"

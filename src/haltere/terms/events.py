@@ -63,8 +63,8 @@ def randomize_joints(
     """Add to each joint's position, within its range, and to its velocity."""
     world = env.world
     at, dofs = world.qpos_ids(joints), world.dof_ids(joints)
-    ids = world.model.dof_jntid[dofs]
-    low, high = limits_where(world.model.jnt_limited[ids], world.model.jnt_range[ids]).T
+    ids = world.compiled.dof_jntid[dofs]
+    low, high = limits_where(world.compiled.jnt_limited[ids], world.compiled.jnt_range[ids]).T
     shift = env.random.uniform(*span("position", position), len(ids), envs_idx=envs_idx)
     places = world.index(envs_idx, at)
     world.qpos[places] = env.arrays.clip(world.qpos[places] + shift, low, high)

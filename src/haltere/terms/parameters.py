@@ -47,7 +47,7 @@ class randomize_friction:
             friction.let_decide(scene, _geoms_of(scene.outline(), params["bodies"]))
 
     def __init__(self, env: SimulatedHost, bodies: Patterns) -> None:
-        self._env, model = env, env.world.model
+        self._env, model = env, env.world.compiled
         self._geoms = geoms = _geoms_of(model, bodies)
         paired = np.isin(model.pair_geom1, geoms) | np.isin(model.pair_geom2, geoms)
         self._pairs = np.flatnonzero(paired)

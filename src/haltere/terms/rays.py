@@ -182,7 +182,8 @@ def lidar(
 
     There is a ring of `num_rays` beams at each of `elevations`, in degrees above the site's xy
     plane. A ring sweeps `fov` degrees anticlockwise, centred on the site's x axis. `exclude` names
-    the bodies that are not seen: by default the site's own, unless that is the world.
+    the bodies that are not seen: by default the site's own, unless that is the world. A URDF's
+    visuals are seen only if `groups` is given.
     """
     world = env.world
     given = site, num_rays, fov, elevations, max_distance, groups, exclude

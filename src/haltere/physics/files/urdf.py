@@ -77,10 +77,12 @@ def _check_tree(robot: Element) -> None:
 
 def _drop_repeats(part: Element, changes: Changes) -> None:
     """Where only one element is allowed, ROS takes the first, and MuJoCo refuses the file."""
-    for parent, tag in itertools.product(list(part.iter()), _SINGLE):
-        for repeat in parent.findall(tag)[1:]:
-            parent.remove(repeat)
-            changes.note("Of repeated elements, the first counts", f"<{tag}> of {part.get('name')}")
+    for parent in list(part.iter()):
+        for child in list(parent):
+            if child.tag in _SINGLE and child is not parent.find(child.tag):
+                parent.remove(child)
+                where = f"<{child.tag}> of {part.get('name')}"
+                changes.note("Of repeated elements, the first counts", where)
 
 
 def _tidy(part: Element, changes: Changes) -> None:

@@ -60,6 +60,13 @@ class _FrozenPart:
         return repr(self._part)
 
 
+def lock_arrays(model: mujoco.MjModel) -> None:
+    """Make its arrays read-only. That guards less than a `FrozenModel`, but copies nothing."""
+    for name in dir(model):
+        if not name.startswith("_") and isinstance(array := getattr(model, name), np.ndarray):
+            array.flags.writeable = False
+
+
 def read_only(value: object) -> Any:
     """A part of a model, in a form that cannot be written."""
     if isinstance(value, np.ndarray):
