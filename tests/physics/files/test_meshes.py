@@ -74,6 +74,12 @@ def test_a_mesh_arrives_as_written(load, name, content, shape):
     assert_has_corners(load(name, content, shape), CORNERS)
 
 
+@pytest.mark.parametrize("shape", [collision, visual])
+def test_all_objects_of_an_obj_arrive(load, shape):
+    model = load("m.obj", f"o a\n{obj()}o b\n{obj(CORNERS + 1, FACES + 4)}", shape)
+    assert_has_corners(model, np.vstack([CORNERS, CORNERS + 1]))
+
+
 def test_a_dae_has_its_unit_times_its_node_times_the_urdfs_scale(load):
     node = "<translate>1 0 0</translate><rotate>0 0 1 90</rotate>"
     expected = (CORNERS[:, [1, 0, 2]] * (-1, 1, 1) + (1, 0, 0)) * 0.5 * (1, 2, 3)

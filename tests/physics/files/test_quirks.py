@@ -2,6 +2,7 @@
 
 import re
 
+import mujoco
 import pytest
 from urdfs import (
     CORNERS,
@@ -78,6 +79,7 @@ def test_a_missing_mesh_is_named_with_the_folders_searched(tmp_path, text):
         ("</robot>", fixed("x").replace("</joint>", "<axis/></joint>") + "</robot>"),
         ("</robot>", fixed("x", "<visual><geometry/></visual>") + "</robot>"),
         ("</robot>", fixed("x", collision('<box size="0 0 0"/>')) + "</robot>"),
+        ("</robot>", fixed("x", visual("<plane/>") + visual(mesh("m.stl", "0 0 0"))) + "</robot>"),
         ("</robot>", fixed("base", parent="world").partition("</link>")[2] + "</robot>"),
         ('<axis xyz="0 1 0"/>', '<axis xyz="0 1 0"/><axis xyz="1 0 0"/><origin xyz="" rpy=""/>'),
     ],
@@ -94,6 +96,7 @@ def test_a_quirk_leaves_the_robot_as_it_is(tmp_path, old, new):
         ('link name="arm"', 'link name="base"', "2 <link> with the name 'base'"),
         ('xyz="0 1 0"', 'xyz="0, 1, 0"', "'xyz'.* of <joint> 'hinge'"),
         ("</joint>", "", "XML is broken: .* line 7"),
+        ("</joint>", "<a>" * 200 + "</a>" * 200 + "</joint>", "nest more than"),
         ("link", "lnik", "it has no <link>"),
     ],
 )
@@ -114,6 +117,18 @@ def test_a_fault_is_named_with_its_place(tmp_path, old, new, cause):
 def test_a_wrong_option_is_refused(tmp_path, options, cause):
     with pytest.raises((ValueError, FileNotFoundError), match=cause):
         World(ModelFile(write(tmp_path / "r.urdf", robot()), **options))
+
+
+def test_a_base_may_float_in_a_root_link_of_any_name(tmp_path):
+    joint = fixed("base", parent="odom").partition("</link>")[2].replace("fixed", "floating")
+    file = write(tmp_path / "r.urdf", robot(more=f'<link name="odom"/>{joint}'))
+    assert World(file).model.nv == 7
+
+
+def test_a_zipped_mjcf_is_left_to_mujoco(tmp_path):
+    spec = mujoco.MjSpec.from_string('<mujoco><worldbody><geom size="1"/></worldbody></mujoco>')
+    spec.encode(str(tmp_path / "r.mjz"), spec.compile())
+    assert World(tmp_path / "r.mjz").model.ngeom == 1
 
 
 def test_one_kind_of_change_takes_one_line(tmp_path):

@@ -38,7 +38,7 @@ def load_spec(source: ModelFile, changes: Changes) -> mujoco.MjSpec:
     file = named.resolve() if named.resolve().suffix else named
     finder = Finder(file.parent.resolve(), source.packages)
     is_xacro = file.suffix.lower() == ".xacro"
-    text = read_text(file) if file.suffix.lower() != ".mjb" else ""
+    text = read_text(file) if file.suffix.lower() in (".xml", ".urdf", ".xacro") else ""
     start = _ROOT.search(text)
     root = parse(text, file) if is_xacro or (start and start[1] == "robot") else None
     if root is not None and not is_xacro:
@@ -123,7 +123,7 @@ def _load_urdf(
     except ValueError as error:
         raise ValueError(f"cannot read {file}: {one_line(error)}") from None
     if losses := list(dict.fromkeys(losses)):
-        changes.note("Some meshes or textures of the visuals are missing, in", file.name)
+        changes.note("Some meshes, colours or textures of the visuals are lost, in", file.name)
         more = f" ({len(losses) - 1} more are left out too)" if len(losses) > 1 else ""
         warnings.warn(
             f"{file.name} loads without some of its looks: {losses[0]}{more}. "
@@ -164,4 +164,4 @@ def _locate(
             asset.file = _name_of(spec, asset.file)
         spec.strippath = False
     mesh.name = mesh.name or file.stem
-    mesh.file = str(file) if mesh.content_type else assets.whole(file)
+    mesh.file = str(file) if mesh.content_type or mujoco_reads(file) else assets.whole(file)

@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 MAX_FILE = 128 << 20  # bytes
+_MAX_DEPTH = 100
 
 _COMMENT = re.compile(rb"<!--.*?(?:-->|\Z)", re.DOTALL)
 _PART = re.compile(r"""<(?:include|model)\s[^<>]*?\bfile\s*=\s*(["'])([^<>]*?)\1""")
@@ -53,4 +54,10 @@ def parse(text: str, file: Path) -> Element:
         parser.Parse(_BARE_AMPERSAND.sub("&amp;", _DECLARATION.sub("", text)), True)
     except expat.ExpatError as error:
         raise ValueError(f"cannot read {file}: its XML is broken: {error}") from None
-    return builder.close()
+    root = builder.close()
+    level = [root]
+    for _ in range(_MAX_DEPTH):
+        level = [child for element in level for child in element]
+    if level:
+        raise ValueError(f"cannot read {file}: its elements nest more than {_MAX_DEPTH} deep")
+    return root

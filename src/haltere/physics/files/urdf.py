@@ -23,6 +23,7 @@ SIMULATED = "link", "joint", "material", "mujoco"
 """The children of `<robot>` that describe it. The others are for Gazebo and for controllers."""
 
 _SINGLE = "axis", "dynamics", "geometry", "inertia", "inertial", "limit", "mass", "mimic", "origin"
+_GEOMETRIES = "box", "capsule", "cylinder", "mesh", "sphere"
 _TENSOR = "ixx", "iyy", "izz", "ixy", "ixz", "iyz"
 _IMPOSSIBLE = "-1e-12"  # MuJoCo would take NaN for "not given". It refuses this, until a repair
 
@@ -31,6 +32,7 @@ def read_urdf(
     robot: Element, source: ModelFile, finder: Finder, changes: Changes
 ) -> tuple[mujoco.MjSpec, list[str]]:
     """The spec, and what had to be left out of its looks."""
+    _float_in_world(robot, changes)
     _check_tree(robot)
     compiler = robot.find("mujoco/compiler")
     discard = None if compiler is None else compiler.get("discardvisual")
@@ -52,6 +54,16 @@ def read_urdf(
         _note_ignored_limits(spec, joint, changes)
     _exclude_base_from_its_children(spec)
     return spec, shapes.losses
+
+
+def _float_in_world(robot: Element, changes: Changes) -> None:
+    """MuJoCo lets a body float only in its world, with which a root link's frame coincides."""
+    children = {child.get("link") for child in robot.findall("joint/child")}
+    roots = {link.get("name") for link in robot.findall("link")} - children - {"world"}
+    for joint in robot.findall("joint[@type='floating']"):
+        if (parent := _child(joint, "parent")).get("link") in roots:
+            parent.set("link", "world")
+            changes.note("Floating joints start from the world", joint.get("name", ""))
 
 
 def _check_tree(robot: Element) -> None:
@@ -91,9 +103,10 @@ def _tidy(part: Element, changes: Changes) -> None:
         element.attrib = {key: value for key, value in element.items() if value.strip()}
     part[:] = [child for child in part if child.tag != "axis" or child.get("xyz")]
     for shape in (*part.findall("visual"), *part.findall("collision")):
-        if shape.find("geometry/*") is None:
+        kind = shape.find("geometry/*")
+        if kind is None or (shape.tag == "visual" and kind.tag not in _GEOMETRIES):
             part.remove(shape)
-            changes.note("Shapes without a geometry are left out, in", part.attrib["name"])
+            changes.note("Shapes of no known geometry are left out, in", part.attrib["name"])
     for inertial in part.findall("inertial"):
         mass, tensor = (_child(inertial, tag) for tag in ("mass", "inertia"))
         if not _is_finite(mass.attrib.setdefault("value", "0")):

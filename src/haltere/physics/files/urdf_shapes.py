@@ -77,9 +77,9 @@ class Shapes:
         solids, shown = [], 0
         for shape, geom in _shapes_of(body, link):
             sizes = geom.size[: _SIZES.get(shape.findall("geometry/*")[0].tag, 0)]
-            if not sizes.all() or self._is_empty_mesh(shape):
+            if (sizes <= 0).any() or self._is_empty_mesh(shape):
                 self._spec.delete(geom)
-                self._changes.note("Empty meshes and shapes of size 0 are left out, in", body.name)
+                self._changes.note("Empty meshes and shapes of no size are left out, in", body.name)
             elif shape.tag == "collision":
                 self._make_solid(geom, shape)
                 solids.append(geom)
@@ -110,7 +110,9 @@ class Shapes:
     def _is_empty_mesh(self, shape: Element) -> bool:
         mesh = shape.find("geometry/mesh")
         try:
-            return mesh is not None and is_empty_stl(self._find("mesh", mesh, self._spec.meshdir))
+            return mesh is not None and (
+                not any(_scale(mesh)) or is_empty_stl(self._find("mesh", mesh, self._spec.meshdir))
+            )
         except (OSError, ValueError):
             return False  # what that means depends on the kind of shape
 
@@ -160,13 +162,12 @@ class Shapes:
             material = self._definitions.get(material.get("name"), material)
         rgba = None
         if (colour := material.find("color[@rgba]")) is not None:
-            rgba = [*_numbers(colour, "rgba", 3, 4), 1.0][:4]
-            if max(rgba) > 2:  # some exporters count to 255
-                rgba = [value / 255 for value in rgba[:3]] + [rgba[3] / (255 if rgba[3] > 1 else 1)]
-        elif not len(material) and material.get("name"):
-            self._changes.note(
-                "Materials that the file does not define are grey", material.attrib["name"]
-            )
+            try:
+                rgba = _rgba(colour)
+            except ValueError as error:
+                self.losses.append(f"in link {link!r}, {error}")
+        elif not len(material) and (name := material.get("name")):
+            self._changes.note("Materials that the file does not define are ignored", name)
         image = material.find("texture[@filename]")
         if image is None or not image.get("filename"):
             return _Look(rgba, None)
@@ -231,6 +232,13 @@ class Shapes:
 def _shapes_of(body: mujoco.MjsBody, link: Element) -> list[tuple[Element, mujoco.MjsGeom]]:
     shapes = [shape for shape in link if shape.tag in ("visual", "collision")]
     return list(zip(shapes, body.geoms, strict=True))
+
+
+def _rgba(colour: Element) -> list[float]:
+    *rgb, alpha = [*_numbers(colour, "rgba", 3, 4), 1.0][:4]
+    if max(*rgb, alpha) > 2:  # some exporters count to 255
+        return [value / 255 for value in rgb] + [alpha / 255 if alpha > 1 else alpha]
+    return [*rgb, alpha]
 
 
 def _scale(mesh: Element) -> tuple[float, ...]:

@@ -1,6 +1,5 @@
 """`Assets`: a spec's meshes and textures, converted where MuJoCo cannot read them as they are."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -12,8 +11,6 @@ from haltere.physics.files.meshes.cache import Conversion, MeshPart, converted
 
 _STL_HEADER, _STL_FACE = 84, 50  # bytes
 _MAX_STL_FACES = 200_000  # MuJoCo refuses more
-_OBJ_START = 1 << 16  # bytes in which an OBJ names its materials' file
-_NAMES_MATERIALS = re.compile(rb"^\s*mtllib\s", re.MULTILINE)
 _CONVERTED = "Meshes are converted to a format that MuJoCo reads"
 
 
@@ -34,11 +31,13 @@ class Assets:
 
     def whole(self, file: Path) -> str:
         """A mesh in one piece, without its colours."""
-        return str(file) if mujoco_reads(file) else self._mesh(file, split=False).parts[0].mesh
+        if mujoco_reads(file) and not _has_several_objects(file):
+            return str(file)
+        return self._mesh(file, split=False).parts[0].mesh
 
     def parts(self, file: Path) -> list[MeshPart]:
         """A mesh in one piece for each of its colours and textures."""
-        if mujoco_reads(file) and not _has_materials(file):
+        if file.suffix.lower() != ".obj" and mujoco_reads(file):
             return [MeshPart(str(file))]
         conversion = self._mesh(file, split=True)
         self.losses += conversion.losses
@@ -94,11 +93,12 @@ def is_empty_stl(file: Path) -> bool:
     return is_header and not any(file.read_bytes()[_STL_HEADER - 4 :])
 
 
-def _has_materials(file: Path) -> bool:
+def _has_several_objects(file: Path) -> bool:
+    """MuJoCo would silently read only the first object or group of an OBJ."""
     if file.suffix.lower() != ".obj":
         return False
-    with file.open("rb") as stream:
-        return bool(_NAMES_MATERIALS.search(stream.read(_OBJ_START)))
+    after_a_face = file.read_bytes().partition(b"\nf ")[2]
+    return b"\no " in after_a_face or b"\ng " in after_a_face
 
 
 def _slow() -> ModuleType:
