@@ -141,3 +141,10 @@ def test_a_state_that_was_saved_without_visuals_continues(tmp_path, name):
     env.reset(seed=1)
     env.set_state(state)
     np.testing.assert_allclose(stored.run(env, 20), expected, atol=1e-6)
+
+
+def test_a_visual_that_is_moved_before_the_first_look_is_seen_in_its_new_place(file):
+    world = World(file(visual() + collision()))
+    world.param("geom_pos")[:, 0] = 1, 2, 3
+    world.step()
+    np.testing.assert_allclose(world.geom_xpos[0, 0], (1, 2, 3))
