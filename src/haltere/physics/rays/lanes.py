@@ -220,6 +220,12 @@ store: Callable[[Array, Index, Lanes], None] = intrinsic(_store)
 
 
 @inlined
+def store_where(mask: Mask, array: Array, index: Index, new: Lanes) -> None:
+    # Without the zero, LLVM would make a masked store, which is several times slower on AMD.
+    store(array, index, choose(mask, new, load(array, index) + 0))
+
+
+@inlined
 def load_three(array: Array, e: int, t: int, row: int, k: int) -> Vector:
     """From three rows of a tile, such as `DIRECTION`."""
     x = load(array, (e, t, row, k))

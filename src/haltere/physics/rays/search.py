@@ -33,7 +33,7 @@ def search(
     hits = aligned(len(rows), count, HIT, TILE)
     shared = tiles, scenery.geometry.kinds, shapes, starts, listed, inside, hits
     stages: list[Stage] = [cull]
-    stages.append(partial(primitives.intersect, *shared, normals, aligned(primitives.WORK)))
+    stages.append(partial(primitives.intersect, *shared, normals))
     if scenery.height_fields is not None:
         stages.append(partial(height_fields.intersect, *shared, rows, *scenery.height_fields))
     if scenery.meshes is not None:

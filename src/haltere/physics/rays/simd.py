@@ -46,31 +46,6 @@ def _select(
     return (yes(condition, yes, no), generate) if yes == no else None
 
 
-def _replace(
-    typing: Context, condition: types.Type, new: types.Type, old: types.Type
-) -> Typed | None:
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
-    ) -> ir.Value:
-        condition, new, old = arguments
-        return builder.select(condition, new, builder.fadd(old, old.type(0.0)))
-
-    return (new(condition, new, old), generate) if new == old else None
-
-
-def _multiply_add(typing: Context, a: types.Type, b: types.Type, c: types.Type) -> Typed | None:
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
-    ) -> ir.Value:
-        kind = arguments[0].type
-        form = ir.FunctionType(kind, [kind] * 3)
-        return builder.call(
-            builder.module.declare_intrinsic("llvm.fmuladd", [kind], form), arguments
-        )
-
-    return (a(a, b, c), generate) if a == b == c else None
-
-
 def _hide(typing: Context, count: types.Type) -> Typed:
     def generate(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
@@ -84,15 +59,6 @@ def _hide(typing: Context, count: types.Type) -> Typed:
 
 pick: Callable[[object, F, F], F] = intrinsic(_select)
 """`yes if condition else no`, with no branch."""
-
-replace: Callable[[object, F, F], F] = intrinsic(_replace)
-"""`pick`, where the result is stored over `old`.
-
-It adds zero to `old`, or LLVM would make a masked store, which is several times slower on AMD.
-"""
-
-mad: Callable[[F, F, F], F] = intrinsic(_multiply_add)
-"""`a * b + c`, in one instruction where the processor has it."""
 
 hidden: Callable[[int], int] = intrinsic(_hide)
 """A count of lanes, a multiple of 16 below 4,096, whose value LLVM cannot see.

@@ -12,6 +12,7 @@ from haltere._util.jit import kernel
 from haltere._util.threads import share_out
 from haltere.physics.rays import culling
 from haltere.physics.rays.bundle import Rays
+from haltere.physics.rays.lanes import LANES, filled, floor, load, store
 from haltere.physics.rays.layout import (
     AIM,
     BLACK_SKY,
@@ -136,8 +137,8 @@ def _stages_of_piece(
     if results.absorb is not None:
         stages.append(partial(results.absorb, light, envs, part))
     if (colour := results.colour) is not None:
-        scale, offset = map(np.float32, (255, 0.5) if colour.dtype == np.uint8 else (1, 0))
-        stages.append(partial(_scatter_colours, light, order, scale, offset, colour[envs]))
+        scatter = _scatter_bytes if colour.dtype == np.uint8 else _scatter_colours
+        stages.append(partial(scatter, light, order, colour[envs]))
     return stages
 
 
@@ -236,12 +237,26 @@ def _scatter(hits: Array, order: Array, whole: bool, distance: Array, geom: Arra
 
 
 @kernel
-def _scatter_colours(
-    colours: Array, order: Array, scale: np.float32, offset: np.float32, out: Array
-) -> None:
+def _scatter_colours(colours: Array, order: Array, out: Array) -> None:
     for e in range(len(colours)):
         for t in range(len(order)):
             for k in range(TILE):
-                at = order[t, k]
                 for c in range(3):
-                    out[e, at, c] = colours[e, t, c, k] * scale + offset
+                    out[e, order[t, k], c] = colours[e, t, c, k]
+
+
+@kernel
+def _scatter_bytes(colours: Array, order: Array, out: Array) -> None:
+    packed = np.empty(TILE, np.float32)  # 24 bits each, so exact
+    for e in range(len(colours)):
+        image = out[e].reshape(-1)
+        for t in range(len(order)):
+            for k in range(0, TILE, LANES):
+                total = filled(0)
+                for c in range(3):
+                    total = total + floor(load(colours, (e, t, c, k)) * 255 + 0.5) * 256**c
+                store(packed, (k,), total)
+            for k in range(TILE):
+                at, bits = 3 * np.int64(order[t, k]), np.int32(packed[k])
+                for c in range(3):
+                    image[np.uint64(at + c)] = bits >> 8 * c

@@ -155,11 +155,13 @@ def _finish(
 ) -> tuple[Lanes, Lanes]:
     """The gloss and the shininess of the geoms that were hit."""
     geoms, first = load(hits, (e, t, GEOM, k)), hits[e, t, GEOM, k]
-    if not some((geoms < first) | (geoms > first)):
-        return filled(looks[row, int(first), GLOSS]), filled(looks[row, int(first), SHININESS])
-    for lane in range(LANES):
-        g = np.uint64(max(int(hits[e, t, GEOM, k + lane]), 0))
-        work[0, lane], work[1, lane] = looks[row, g, GLOSS], looks[row, g, SHININESS]
+    if some((geoms < first) | (geoms > first)):
+        for lane in range(LANES):
+            g = np.uint64(max(int(hits[e, t, GEOM, k + lane]), 0))
+            work[0, lane], work[1, lane] = looks[row, g, GLOSS], looks[row, g, SHININESS]
+    else:
+        store(work, (0, 0), filled(looks[row, int(first), GLOSS]))
+        store(work, (1, 0), filled(looks[row, int(first), SHININESS]))
     return load(work, (0, 0)), load(work, (1, 0))
 
 
@@ -180,7 +182,7 @@ def _illuminate(
         row, glossy = rows[e] % len(looks), False
         for i in range(len(placed)):
             _place(lights[e, i], frames[e], placed[i])
-            glossy |= out.shape[2] > SHEEN and placed[i, SPECULAR : SPECULAR + 3].max() > 0
+            glossy |= out.shape[2] > SHEEN and sum(_three(placed, i, SPECULAR)) != 0
         for t in range(hits.shape[1]):
             for k in range(0, TILE, LANES):
                 if not some(load(hits, (e, t, GEOM, k)) >= 0):  # `paint` needs no light for a miss

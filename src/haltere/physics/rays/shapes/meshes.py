@@ -22,14 +22,13 @@ from haltere.physics.rays.lanes import (
     inlined,
     lesser,
     load,
-    load_three,
     some,
     store,
+    store_where,
 )
 from haltere.physics.rays.layout import (
     BLOCK,
     BRANCHES,
-    DIRECTION,
     DISTANCE,
     GEOM,
     HIT,
@@ -39,22 +38,18 @@ from haltere.physics.rays.layout import (
     NEAR,
     NORMAL,
     OFFSET,
-    ORIGIN,
     PADDING,
     SHAPE,
     SIZE,
     TILE,
     UV,
 )
+from haltere.physics.rays.shapes.placed import Placement, dot, localised, placement_of, point_of
 from haltere.physics.rays.shapes.trees import Forest
 from haltere.physics.rays.simd import aligned
 
-Whole = int | np.uint64
-"""An index. Numba need not check whether an unsigned one counts from the end."""
 Search = tuple[Array, Array, Array, Array, Array, int, Array]
 """The first arguments of each kind of shape's kernel."""
-Placement = tuple[Point, Point, Point, Point]
-"""A placed shape's three rows of ROTATION, and its OFFSET."""
 Packet = tuple[Vector, Vector, tuple[Lanes, Lanes], Lanes, Lanes]
 """Origins, directions, the depths between which boxes count, the origins' shift, and NEAR."""
 
@@ -135,11 +130,11 @@ def _intersect(
                     count += 1
             for i in range(count):
                 g = queue[0][i]
-                mesh, s = assets[g], _placement(shapes, e, g)
+                mesh, s = assets[g], placement_of(shapes, e, g)
                 radius = bounds[mesh, 6]
                 for k in range(0, TILE, LANES):
-                    o, d, shift = _localised(rays, own, t, k, s)
-                    close = _dot(o, o) <= radius * radius
+                    o, d, shift = localised(rays, own, t, k, s, True)
+                    close = dot(o, o) <= radius * radius
                     if not some(close):
                         continue
                     # To BLOCK, a ray is inside if it next meets a back, however far away.
@@ -155,8 +150,8 @@ def _intersect(
                     won = (face >= 0) & _wins(distance, filled(g), hits, e, t, k)
                     if not some(won):
                         continue
-                    _put(hits, e, t, DISTANCE, k, won, distance)
-                    _put(hits, e, t, GEOM, k, won, filled(g))
+                    store_where(won, hits, (e, t, DISTANCE, k), distance)
+                    store_where(won, hits, (e, t, GEOM, k), filled(g))
                     if normals:
                         store(met, (_FACE, 0), choose(won, face, -1))
                         store(met, (_SECOND, 0), v / total)
@@ -186,26 +181,6 @@ def _enqueue(queue: tuple[Array, Array], count: int, shapes: Array, e: int, g: i
 
 
 @inlined
-def _placement(shapes: Array, e: int, g: int) -> Placement:
-    x, y, z = _point(shapes, e, g, 0), _point(shapes, e, g, 3), _point(shapes, e, g, 6)
-    return x, y, z, _point(shapes, e, g, OFFSET)
-
-
-@inlined
-def _localised(rays: Array, e: int, t: int, k: int, s: Placement) -> tuple[Vector, Vector, Lanes]:
-    """A packet's origins and directions in a mesh's axes, and how far those origins were shifted.
-
-    Rays start where they pass closest to the mesh's origin. A small, distant mesh would otherwise
-    be lost to rounding.
-    """
-    start, aim = load_three(rays, e, t, ORIGIN, k), load_three(rays, e, t, DIRECTION, k)
-    o = _along(start, s[0], s[3][0]), _along(start, s[1], s[3][1]), _along(start, s[2], s[3][2])
-    d = _dot(aim, s[0]), _dot(aim, s[1]), _dot(aim, s[2])
-    shift = -_dot(o, d)
-    return (fused(shift, d[0], o[0]), fused(shift, d[1], o[1]), fused(shift, d[2], o[2])), d, shift
-
-
-@inlined
 def _walk(
     packet: Packet, front_only: bool, mesh: int, tree: tuple[Array, ...], stack: tuple[Array, Array]
 ) -> tuple[Lanes, ...]:
@@ -227,7 +202,7 @@ def _walk(
     for axis in range(3):
         octant |= some((enter <= leave) & (d[axis] < 0)) << axis
     across, up = _axes(d)
-    x, y, z = -_dot(o, across), -_dot(o, up), -_dot(o, d)
+    x, y, z = -dot(o, across), -dot(o, up), -dot(o, d)
     pending[0], top = 0, 1
     store(entries, (0, 0), enter)
     while top:
@@ -239,7 +214,7 @@ def _walk(
             node = np.uint64(root + link)
             for place in range(BRANCHES):
                 b = np.uint64(orders[node, np.uint64(octant)] >> 4 * place & 15)
-                centre, half = _point(boxes, node, b, 0), _point(boxes, node, b, 3)
+                centre, half = point_of(boxes, node, b, 0), point_of(boxes, node, b, 3)
                 enter, leave = _box(slabs, centre, half, low, high)
                 # Each is written and then kept or not, as a branch here would be a coin toss.
                 pending[np.uint64(top)] = links[node, b]
@@ -250,9 +225,9 @@ def _walk(
         for f in range(leaf, leaf + (~link & (1 << LEAF_BITS) - 1)):
             at = np.uint64(first + f)
             p, q, r = (
-                _point(corners, at, 0, 0),
-                _point(corners, at, 1, 0),
-                _point(corners, at, 2, 0),
+                point_of(corners, at, 0, 0),
+                point_of(corners, at, 1, 0),
+                point_of(corners, at, 2, 0),
             )
             u, v, w = _weights(p, q, r, across, up, x, y)
             within = lesser(lesser(u, v), w) >= 0
@@ -260,27 +235,12 @@ def _walk(
                 within = within | (greater(greater(u, v), w) <= 0)
             if some(within):
                 depths = _along(p, d, z), _along(q, d, z), _along(r, d, z)
-                depth = _dot((u, v, w), depths) / (u + v + w)
+                depth = dot((u, v, w), depths) / (u + v + w)
                 nearer = within & (depth < high) & (depth + shift >= near)
                 high, face = choose(nearer, depth, high), choose(nearer, f, face)
                 second, third = choose(nearer, v, second), choose(nearer, w, third)
                 total = choose(nearer, u + v + w, total)
     return high, face, second, third, total
-
-
-@inlined
-def _point(array: Array, i: Whole, j: Whole, first: int) -> Point:
-    return array[i, j, first], array[i, j, first + 1], array[i, j, first + 2]
-
-
-@inlined
-def _put(hits: Array, e: int, t: int, row: int, k: int, where: Mask, values: Lanes) -> None:
-    store(hits, (e, t, row, k), choose(where, values, load(hits, (e, t, row, k))))
-
-
-@inlined
-def _dot(a: Point, b: Point) -> Lanes:
-    return fused(a[0], b[0], fused(a[1], b[1], filled(a[2]) * b[2]))
 
 
 @inlined
@@ -355,7 +315,7 @@ def _take_known(known: Array, hits: Array, e: int, t: int) -> None:
         won = (geom >= 0) & _wins(load(known, (t, DISTANCE, k)), geom, hits, e, t, k)
         if some(won):
             for row in range(HIT):
-                _put(hits, e, t, row, k, won, load(known, (t, row, k)))
+                store_where(won, hits, (e, t, row, k), load(known, (t, row, k)))
 
 
 @inlined

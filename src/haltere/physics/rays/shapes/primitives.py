@@ -1,47 +1,63 @@
-"""Rays against planes, spheres, capsules, ellipsoids, cylinders and boxes, a tile at a time.
+"""Rays against planes, spheres, capsules, ellipsoids, cylinders and boxes, 16 at a time.
 
-The loops over a tile follow the rules of `simd`. Each shape gives the distance at which a ray
-enters it if `side` is -1, or leaves it if 1. A miss is a NaN, which fails every comparison.
+Each shape's function takes rays in the shape's own axes. It gives the distance at which they enter
+it if `side` is -1, or leave it if 1, and the normal there. A miss is a NaN, which fails every
+comparison.
 """
 
 import numpy as np
 
 from haltere._util.checks import Array
 from haltere._util.jit import kernel
+from haltere.physics.rays.lanes import (
+    LANES,
+    Lanes,
+    Point,
+    Vector,
+    choose,
+    filled,
+    fused,
+    greater,
+    inlined,
+    lesser,
+    load,
+    root,
+    some,
+    store,
+    store_where,
+)
 from haltere.physics.rays.layout import (
     BLOCK,
     BOX,
     CAPSULE,
     CYLINDER,
-    DIRECTION,
     DISTANCE,
     FAR,
     GEOM,
     HFIELD,
-    HIT,
     IGNORE,
     MESH,
     NEAR,
     NORMAL,
-    OFFSET,
-    ORIGIN,
     PLANE,
-    RAY,
     SIZE,
     SPHERE,
     TILE,
-    UV,
 )
-from haltere.physics.rays.simd import F, hidden, mad, pick, replace
+from haltere.physics.rays.shapes.placed import (
+    advanced,
+    dot,
+    in_frame,
+    localised,
+    placement_of,
+    point_of,
+)
+from haltere.physics.rays.simd import F
 
-# The work array holds the tile's rays and nearest hits, then the rays in the axes of one shape.
-# Those start where they pass closest to its centre, SHIFT along the ray: a small, distant shape
-# would otherwise be lost to rounding. Last come the distance to that shape and its normal.
-_HITS, _LOCAL, _SHIFT, _FOUND = RAY, RAY + UV, RAY + UV + 6, RAY + UV + 7
-_ENTRY = _FOUND + 4
-_BEST, _HELD = (_HITS + DISTANCE) * TILE, (_HITS + GEOM) * TILE
-WORK = (_ENTRY + 1) * TILE
-_ZERO, _ONE, _TINY, _MISS = np.float32(0), np.float32(1), np.float32(1e-18), np.float32(np.nan)
+Crossing = tuple[Lanes, Vector]
+
+_TINY = 1e-18
+_ENTER, _LEAVE = np.float32(-1), np.float32(1)
 
 
 @kernel
@@ -54,246 +70,153 @@ def intersect(
     inside: int,
     hits: Array,
     normals: bool,
-    w: Array,
 ) -> None:
     """Fill `hits` with the nearest primitive along each ray, and its normal if asked."""
-    lanes = hidden(TILE)
-    flat_rays = rays.reshape(len(rays), rays.shape[1], RAY * TILE)
-    flat_hits = hits.reshape(len(hits), hits.shape[1], HIT * TILE)
     for e in range(len(hits)):
         own = e % len(rays)
         for t in range(hits.shape[1]):
-            if starts[e, t] == starts[e, t + 1]:
-                for k in range(lanes):
-                    flat_hits[e, t, DISTANCE * TILE + k] = flat_rays[own, t, FAR * TILE + k]
-                for k in range(lanes):
-                    flat_hits[e, t, GEOM * TILE + k] = -_ONE
-                continue
-            for k in range(RAY * lanes):
-                w[k] = flat_rays[own, t, k]
-            scattered = False
-            for k in range(3 * lanes):
-                scattered |= w[ORIGIN * TILE + k] != 0
-            for k in range(lanes):
-                w[_BEST + k], w[_HELD + k] = w[FAR * TILE + k], -_ONE
-                _put(w, _HITS + NORMAL, k, _ZERO, _ZERO, _ONE)
+            for k in range(0, TILE, LANES):
+                store(hits, (e, t, DISTANCE, k), load(rays, (own, t, FAR, k)))
+                store(hits, (e, t, GEOM, k), filled(-1))
+                if normals and starts[e, t] < starts[e, t + 1]:  # stale numbers can be slow ones
+                    for c in range(3):
+                        store(hits, (e, t, NORMAL + c, k), filled(1))
             for i in range(starts[e, t], starts[e, t + 1]):
                 g = listed[i]
                 kind = kinds[g]
                 if kind == HFIELD or kind >= MESH:
                     continue
-                s = shapes[e, g]
-                m = s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8]
-                x, y, z = s[SIZE], s[SIZE + 1], s[SIZE + 2]
-                shift = _ZERO if kind == PLANE else _ONE
-                _localise(w, m, s[OFFSET], s[OFFSET + 1], s[OFFSET + 2], shift, scattered)
-                for side in -_ONE, _ONE:
-                    if kind == PLANE:
-                        _plane(w, x, y)
-                    elif kind == SPHERE:
-                        _sphere(w, x, side)
-                    elif kind == CAPSULE:
-                        _capsule(w, x, y, side)
-                    elif kind == CYLINDER:
-                        _cylinder(w, x, y, side)
-                    elif kind == BOX:
-                        _box(w, x, y, z, side)
-                    else:
-                        _ellipsoid(w, x, y, z, side)
-                    if inside == BLOCK:
-                        _block(w, side)
+                s, size = placement_of(shapes, e, g), point_of(shapes, e, g, SIZE)
+                for k in range(0, TILE, LANES):
+                    o, d, shift = localised(rays, own, t, k, s, kind != PLANE)
+                    near = load(rays, (own, t, NEAR, k))
+                    found, normal = _crossing(kind, o, d, size, _ENTER)
+                    found = found + shift
+                    if inside != IGNORE and kind != PLANE and some(found < near):
+                        leave, wall = _crossing(kind, o, d, size, _LEAVE)
+                        early, leave = found < near, leave + shift
+                        if inside == BLOCK:
+                            leave = choose(leave >= near, near, np.nan)
+                        found = choose(early, leave, found)
+                        normal = (
+                            choose(early, wall[0], normal[0]),
+                            choose(early, wall[1], normal[1]),
+                            choose(early, wall[2], normal[2]),
+                        )
+                    nearer = (found >= near) & (found < load(hits, (e, t, DISTANCE, k)))
+                    store_where(nearer, hits, (e, t, DISTANCE, k), found)
+                    store_where(nearer, hits, (e, t, GEOM, k), filled(g))
                     if normals:
-                        _keep_normal(w, m)
-                    entered_early = _keep_nearer(w, np.float32(g))
-                    if inside == IGNORE or kind == PLANE or not entered_early:
-                        break
-            for k in range((UV if normals else NORMAL) * lanes):
-                flat_hits[e, t, k] = w[_HITS * TILE + k]
+                        for c, value in enumerate(in_frame(normal, s)):
+                            store_where(nearer, hits, (e, t, NORMAL + c, k), value)
 
 
-@kernel
-def _get(w: Array, row: int, k: int) -> tuple[F, F, F]:
-    return w[row * TILE + k], w[(row + 1) * TILE + k], w[(row + 2) * TILE + k]
+@inlined
+def _crossing(kind: int, o: Vector, d: Vector, size: tuple[F, F, F], side: F) -> Crossing:
+    if kind == PLANE:
+        return _plane(o, d, size[0], size[1])
+    if kind == SPHERE:
+        return _sphere(o, d, size[0], side)
+    if kind == CAPSULE:
+        return _capsule(o, d, size[0], size[1], side)
+    if kind == CYLINDER:
+        return _cylinder(o, d, size[0], size[1], side)
+    if kind == BOX:
+        return _box(o, d, size, side)
+    return _ellipsoid(o, d, size, side)
 
 
-@kernel
-def _put(w: Array, row: int, k: int, x: F, y: F, z: F) -> None:
-    w[row * TILE + k], w[(row + 1) * TILE + k], w[(row + 2) * TILE + k] = x, y, z
+@inlined
+def _either(enter: Lanes, leave: Lanes, side: F) -> Lanes:
+    return choose(enter <= leave, enter if side < 0 else leave, np.nan)
 
 
-@kernel
-def _localise(w: Array, m: tuple[F, ...], px: F, py: F, pz: F, shift: F, scattered: bool) -> None:
-    """Unless they are `scattered`, the rays all start at the frame's origin."""
-    if scattered:
-        for k in range(TILE):
-            x, y, z = _turned(w, ORIGIN, k, m)
-            _start(w, k, m, x + px, y + py, z + pz, shift)
-    else:
-        for k in range(TILE):
-            _start(w, k, m, px, py, pz, shift)
-
-
-@kernel
-def _dot(a: F, b: F, c: F, x: F, y: F, z: F) -> F:
-    return mad(a, x, mad(b, y, c * z))
-
-
-@kernel
-def _turned(w: Array, row: int, k: int, m: tuple[F, ...]) -> tuple[F, F, F]:
-    a, b, c = _get(w, row, k)
-    return (
-        _dot(a, b, c, m[0], m[1], m[2]),
-        _dot(a, b, c, m[3], m[4], m[5]),
-        _dot(a, b, c, m[6], m[7], m[8]),
-    )
-
-
-@kernel
-def _start(w: Array, k: int, m: tuple[F, ...], x: F, y: F, z: F, shift: F) -> None:
-    dx, dy, dz = _turned(w, DIRECTION, k, m)
-    t = w[_SHIFT * TILE + k] = -shift * _dot(x, y, z, dx, dy, dz)
-    _put(w, _LOCAL, k, mad(t, dx, x), mad(t, dy, y), mad(t, dz, z))
-    _put(w, _LOCAL + 3, k, dx, dy, dz)
-
-
-@kernel
-def _nearer(w: Array, k: int) -> tuple[bool, F]:
-    t = w[_FOUND * TILE + k] + w[_SHIFT * TILE + k]
-    return (t >= w[NEAR * TILE + k]) & (t < w[_BEST + k]), t
-
-
-@kernel
-def _keep_nearer(w: Array, geom: F) -> bool:
-    """Also tell whether some ray crossed the surface before it began to see."""
-    early = False
-    for k in range(TILE):
-        nearer, t = _nearer(w, k)
-        early |= t < w[NEAR * TILE + k]
-        w[_BEST + k] = replace(nearer, t, w[_BEST + k])
-        w[_HELD + k] = replace(nearer, geom, w[_HELD + k])
-    return early
-
-
-@kernel
-def _keep_normal(w: Array, m: tuple[F, ...]) -> None:
-    for k in range(TILE):
-        nearer, _ = _nearer(w, k)
-        (a, b, c), (x, y, z) = _get(w, _FOUND + 1, k), _get(w, _HITS + NORMAL, k)
-        x = replace(nearer, _dot(a, b, c, m[0], m[3], m[6]), x)
-        y = replace(nearer, _dot(a, b, c, m[1], m[4], m[7]), y)
-        z = replace(nearer, _dot(a, b, c, m[2], m[5], m[8]), z)
-        _put(w, _HITS + NORMAL, k, x, y, z)
-
-
-@kernel
-def _block(w: Array, side: F) -> None:
-    """Note where the rays enter; then put a hit at `near` for those that are inside there."""
-    for k in range(TILE):
-        t, near = w[_FOUND * TILE + k] + w[_SHIFT * TILE + k], w[NEAR * TILE + k]
-        if side < 0:
-            w[_ENTRY * TILE + k] = t
-        else:
-            w[_FOUND * TILE + k] = pick((w[_ENTRY * TILE + k] < near) & (t >= near), near, _MISS)
-            w[_SHIFT * TILE + k] = _ZERO
-
-
-@kernel
-def _crossing(enter: F, leave: F, side: F) -> F:
-    return pick(enter <= leave, pick(side < 0, enter, leave), _MISS)
-
-
-@kernel
-def _slab(start: F, step: F, half: F) -> tuple[F, F]:
-    rate = _ONE / pick(abs(step) > _TINY, step, _TINY)
-    edge = pick(rate > 0, half, -half)
+@inlined
+def _slab(start: Lanes, step: Lanes, half: F) -> tuple[Lanes, Lanes]:
+    rate = 1 / choose(abs(step) > _TINY, step, _TINY)
+    edge = choose(rate > 0, half, -half)
     return (-edge - start) * rate, (edge - start) * rate
 
 
-@kernel
-def _tube(x: F, y: F, dx: F, dy: F, radius: F) -> tuple[F, F]:
+@inlined
+def _tube(o: Vector, d: Vector, radius: F) -> tuple[Lanes, Lanes]:
     """The stretch within `radius` of the z axis."""
-    dx = pick(abs(dx) + abs(dy) > np.float32(1e-9), dx, np.float32(1e-9))
-    a, b, cross = mad(dx, dx, dy * dy), mad(x, dx, y * dy), mad(x, dy, -y * dx)
-    root, rate = np.sqrt(a * radius * radius - cross * cross), _ONE / a
-    return (-b - root) * rate, (root - b) * rate
+    x, y, dx, dy = o[0], o[1], d[0], d[1]
+    dx = choose(abs(dx) + abs(dy) > 1e-9, dx, 1e-9)
+    a, b, cross = fused(dx, dx, dy * dy), fused(x, dx, y * dy), fused(x, dy, -y * dx)
+    half, rate = root(a * radius * radius - cross * cross), 1 / a
+    return (-b - half) * rate, (half - b) * rate
 
 
-@kernel
-def _plane(w: Array, half_x: F, half_y: F) -> None:
-    half_x, half_y = (
-        pick(half_x > 0, half_x, np.float32(np.inf)),
-        pick(half_y > 0, half_y, np.float32(np.inf)),
+@inlined
+def _cross(a: Vector, b: Vector) -> Vector:
+    return (
+        fused(a[1], b[2], -a[2] * b[1]),
+        fused(a[2], b[0], -a[0] * b[2]),
+        fused(a[0], b[1], -a[1] * b[0]),
     )
-    for k in range(TILE):
-        (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
-        t = -z / dz
-        within = (dz < -_TINY) & (abs(mad(t, dx, x)) <= half_x) & (abs(mad(t, dy, y)) <= half_y)
-        w[_FOUND * TILE + k] = pick(within, t, _MISS)
-        _put(w, _FOUND + 1, k, _ZERO, _ZERO, _ONE)
 
 
-@kernel
-def _sphere(w: Array, radius: F, side: F) -> None:
-    for k in range(TILE):
-        (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
-        t = w[_FOUND * TILE + k] = side * np.sqrt(radius * radius - _dot(x, y, z, x, y, z))
-        _put(w, _FOUND + 1, k, mad(t, dx, x), mad(t, dy, y), mad(t, dz, z))
+@inlined
+def _times(a: Vector, b: Point) -> Vector:
+    return a[0] * b[0], a[1] * b[1], a[2] * b[2]
 
 
-@kernel
-def _ellipsoid(w: Array, rx: F, ry: F, rz: F, side: F) -> None:
-    sx, sy, sz = _ONE / rx, _ONE / ry, _ONE / rz
-    for k in range(TILE):
-        (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
-        x, y, z, dx, dy, dz = x * sx, y * sy, z * sz, dx * sx, dy * sy, dz * sz
-        a, b = _dot(dx, dy, dz, dx, dy, dz), _dot(x, y, z, dx, dy, dz)
-        p, q, r = mad(y, dz, -z * dy), mad(z, dx, -x * dz), mad(x, dy, -y * dx)
-        root, rate = np.sqrt(a - _dot(p, q, r, p, q, r)), _ONE / a
-        t = w[_FOUND * TILE + k] = (side * root - b) * rate
-        _put(w, _FOUND + 1, k, (mad(t, dx, x)) * sx, (mad(t, dy, y)) * sy, (mad(t, dz, z)) * sz)
+@inlined
+def _plane(o: Vector, d: Vector, half_x: F, half_y: F) -> Crossing:
+    t = -o[2] / d[2]
+    x, y, _ = advanced(o, d, t)
+    within = (abs(x) <= (half_x if half_x > 0 else np.inf)) & (d[2] < -_TINY)
+    within = (abs(y) <= (half_y if half_y > 0 else np.inf)) & within
+    return choose(within, t, np.nan), (filled(0), filled(0), filled(1))
 
 
-@kernel
-def _capsule(w: Array, radius: F, half: F, side: F) -> None:
+@inlined
+def _sphere(o: Vector, d: Vector, radius: F, side: F) -> Crossing:
+    t = side * root(radius * radius - dot(o, o))
+    return t, advanced(o, d, t)
+
+
+@inlined
+def _ellipsoid(o: Vector, d: Vector, radii: tuple[F, F, F], side: F) -> Crossing:
+    one = np.float32(1)
+    shrink = one / radii[0], one / radii[1], one / radii[2]
+    o, d = _times(o, shrink), _times(d, shrink)
+    a, across = dot(d, d), _cross(o, d)
+    t = (side * root(a - dot(across, across)) - dot(o, d)) * (1 / a)
+    return t, _times(advanced(o, d, t), shrink)
+
+
+@inlined
+def _capsule(o: Vector, d: Vector, radius: F, half: F, side: F) -> Crossing:
     """A crossing of the endless tube, moved to an end's sphere if it lies beyond that end."""
-    for k in range(TILE):
-        (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
-        enter, leave = _tube(x, y, dx, dy, radius)
-        w[_FOUND * TILE + k] = pick(side < 0, enter, leave)
-    for k in range(TILE):
-        (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
-        t = w[_FOUND * TILE + k]
-        height = mad(t, dz, z)
-        z -= pick(height > 0, half, -half)
-        p, q, r = mad(y, dz, -z * dy), mad(z, dx, -x * dz), mad(x, dy, -y * dx)
-        root, beyond = np.sqrt(radius * radius - _dot(p, q, r, p, q, r)), abs(height) > half
-        t = w[_FOUND * TILE + k] = replace(beyond, side * root - _dot(x, y, z, dx, dy, dz), t)
-        _put(w, _FOUND + 1, k, mad(t, dx, x), mad(t, dy, y), pick(beyond, mad(t, dz, z), _ZERO))
+    enter, leave = _tube(o, d, radius)
+    t = enter if side < 0 else leave
+    height = fused(t, d[2], o[2])
+    o = o[0], o[1], o[2] - choose(height > 0, half, -half)
+    across, beyond = _cross(o, d), abs(height) > half
+    t = choose(beyond, side * root(radius * radius - dot(across, across)) - dot(o, d), t)
+    x, y, z = advanced(o, d, t)
+    return t, (x, y, choose(beyond, z, 0))
 
 
-@kernel
-def _cylinder(w: Array, radius: F, half: F, side: F) -> None:
-    for k in range(TILE):
-        (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
-        (enter, leave), (low, high) = _tube(x, y, dx, dy, radius), _slab(z, dz, half)
-        enter, leave = pick(low > enter, low, enter), pick(high < leave, high, leave)
-        t = w[_FOUND * TILE + k] = _crossing(enter, leave, side)
-        end = pick((t == low) | (t == high), _ONE, _ZERO)
-        wall = _ONE - end
-        _put(
-            w, _FOUND + 1, k, wall * (mad(t, dx, x)), wall * (mad(t, dy, y)), end * (mad(t, dz, z))
-        )
+@inlined
+def _cylinder(o: Vector, d: Vector, radius: F, half: F, side: F) -> Crossing:
+    (enter, leave), (low, high) = _tube(o, d, radius), _slab(o[2], d[2], half)
+    t = _either(greater(low, enter), lesser(high, leave), side)
+    end, (x, y, z) = (t == low) | (t == high), advanced(o, d, t)
+    return t, (choose(end, 0, x), choose(end, 0, y), choose(end, z, 0))
 
 
-@kernel
-def _box(w: Array, hx: F, hy: F, hz: F, side: F) -> None:
-    for k in range(TILE):
-        (x, y, z), (dx, dy, dz) = _get(w, _LOCAL, k), _get(w, _LOCAL + 3, k)
-        (x0, x1), (y0, y1), (z0, z1) = _slab(x, dx, hx), _slab(y, dy, hy), _slab(z, dz, hz)
-        enter, leave = pick(x0 > y0, x0, y0), pick(x1 < y1, x1, y1)
-        enter, leave = pick(z0 > enter, z0, enter), pick(z1 < leave, z1, leave)
-        t = w[_FOUND * TILE + k] = _crossing(enter, leave, side)
-        x = pick((t == x0) | (t == x1), mad(t, dx, x), _ZERO)
-        y = pick((t == y0) | (t == y1), mad(t, dy, y), _ZERO)
-        z = pick((t == z0) | (t == z1), mad(t, dz, z), _ZERO)
-        _put(w, _FOUND + 1, k, x, y, z)
+@inlined
+def _box(o: Vector, d: Vector, half: tuple[F, F, F], side: F) -> Crossing:
+    x0, x1 = _slab(o[0], d[0], half[0])
+    y0, y1 = _slab(o[1], d[1], half[1])
+    z0, z1 = _slab(o[2], d[2], half[2])
+    t = _either(greater(z0, greater(x0, y0)), lesser(z1, lesser(x1, y1)), side)
+    x, y, z = advanced(o, d, t)
+    return t, (
+        choose((t == x0) | (t == x1), x, 0),
+        choose((t == y0) | (t == y1), y, 0),
+        choose((t == z0) | (t == z1), z, 0),
+    )
