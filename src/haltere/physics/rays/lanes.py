@@ -230,3 +230,10 @@ def load_three(array: Array, e: int, t: int, row: int, k: int) -> Vector:
     """From three rows of a tile, such as `DIRECTION`."""
     x = load(array, (e, t, row, k))
     return x, load(array, (e, t, row + 1, k)), load(array, (e, t, row + 2, k))
+
+
+@inlined
+def store_three(array: Array, e: int, t: int, row: int, k: int, new: Vector) -> None:
+    store(array, (e, t, row, k), new[0])
+    store(array, (e, t, row + 1, k), new[1])
+    store(array, (e, t, row + 2, k), new[2])

@@ -22,6 +22,7 @@ from haltere.physics.rays.lanes import (
     root,
     some,
     store,
+    store_three,
 )
 from haltere.physics.rays.layout import (
     AIM,
@@ -54,6 +55,7 @@ from haltere.physics.rays.simd import aligned
 
 _LIFT = 1e-4  # of the distance to a hit: how far above it a shadow ray starts
 _SHARPEST = 128  # the exponent of a highlight whose shininess is 1
+_FAINT = 7  # a highlight weaker than exp(-7) is left out
 
 
 def stage(
@@ -123,9 +125,9 @@ def _surface(rays: Array, hits: Array, e: int, t: int, k: int) -> tuple[Vector, 
 
 
 @inlined
-def _power(x: Lanes, exponent: Operand) -> Lanes:
-    """`x ** exponent` to within 1% of full scale."""
-    s = (x - 1) / (x + 1)
+def _power(x: Lanes, over: Operand, exponent: Operand) -> Lanes:
+    """`(x / over) ** exponent` to within 1% of full scale."""
+    s = (x - over) / (x + over)
     y = greater(1 + exponent * s * (1 + s * s * (1 / 3)) * (2 / 64), 0)
     for _ in range(6):
         y = y * y
@@ -145,8 +147,20 @@ def _arriving(lights: Array, i: int, direction: Vector, point: Vector) -> tuple[
     to_light = _scaled(offset, 1 / distance)
     on_axis = -_dot(to_light, aim)
     a, b, c = _three(lights, i, FALLOFF)
-    share = _power(abs(on_axis), lights[i, EXPONENT]) / (a + distance * (b + distance * c))
+    share = _power(abs(on_axis), 1, lights[i, EXPONENT]) / (a + distance * (b + distance * c))
     return to_light, choose(on_axis >= lights[i, CUTOFF], share, 0)
+
+
+@inlined
+def _highlight(normal: Vector, to_light: Vector, to_eye: Vector, shininess: Lanes) -> Lanes:
+    """Blinn's: a power of the cosine between the normal and the middle of the two directions."""
+    middle = _plus(to_light, filled(1), to_eye)
+    along = greater(_dot(normal, middle), 0)
+    square, whole, exponent = along * along, _dot(middle, middle), _SHARPEST / 2 * shininess
+    bright = exponent * (whole - square) < _FAINT * whole
+    if not some(bright):  # as for most rays
+        return filled(0)
+    return choose(bright, _power(square, whole, exponent), 0)
 
 
 @inlined
@@ -178,6 +192,7 @@ def _illuminate(
     placed: Array,
     work: Array,
 ) -> None:
+    parallel = rays[0, 0, ORIGIN, 0] != 0 or rays[0, 0, ORIGIN + 1, 0] != 0
     for e in range(len(hits)):
         row, glossy = rows[e] % len(looks), False
         for i in range(len(placed)):
@@ -192,7 +207,9 @@ def _illuminate(
                 total = sheen = to_eye = gloss, gloss, gloss
                 if glossy:
                     gloss, shininess = _finish(hits, e, t, k, looks, row, work)
-                    to_eye = _scaled(point, -1 / root(_dot(point, point)))
+                    to_eye = _scaled(direction, filled(-1))
+                    if parallel:  # OpenGL has the eye at the camera's origin even then
+                        to_eye = _scaled(point, -1 / root(_dot(point, point)))
                 for i in range(len(placed)):
                     to_light, share = _arriving(placed, i, direction, point)
                     lit = _dot(normal, to_light)
@@ -201,16 +218,13 @@ def _illuminate(
                         lit = choose(load(shaded, (i, e, t, k)) > 0, 0, lit)
                     own = _plus(_three(placed, i, AMBIENT), lit, _three(placed, i, DIFFUSE))
                     total = _plus(total, share, own)
-                    if glossy:  # Blinn's highlight
-                        between = _plus(to_light, filled(1), to_eye)
-                        cosine = greater(_dot(normal, between) / root(_dot(between, between)), 0)
-                        shine = choose(lit > 0, share * _power(cosine, _SHARPEST * shininess), 0)
-                        sheen = _plus(sheen, gloss * shine, _three(placed, i, SPECULAR))
+                    if glossy:
+                        shine = gloss * share * _highlight(normal, to_light, to_eye, shininess)
+                        sheen = _plus(sheen, choose(lit > 0, shine, 0), _three(placed, i, SPECULAR))
                 store(out, (e, t, SLANT, k), abs(_dot(normal, direction)))
-                for c in range(3):
-                    store(out, (e, t, c, k), total[c])
-                    if out.shape[2] > SHEEN:
-                        store(out, (e, t, SHEEN + c, k), sheen[c])
+                store_three(out, e, t, 0, k, total)
+                if out.shape[2] > SHEEN:
+                    store_three(out, e, t, SHEEN, k, sheen)
 
 
 @kernel
@@ -230,9 +244,8 @@ def shadow_rays(
                     offset = _plus(_three(light, 0, POSITION), filled(-1), start)
                     far = root(_dot(offset, offset))
                     to_light = _scaled(offset, 1 / far)
-                for c in range(3):
-                    store(out, (e, t, ORIGIN + c, k), start[c])
-                    store(out, (e, t, DIRECTION + c, k), to_light[c])
+                store_three(out, e, t, ORIGIN, k, start)
+                store_three(out, e, t, DIRECTION, k, to_light)
                 store(out, (e, t, NEAR, k), filled(0))
                 store(out, (e, t, FAR, k), far)
             # A miss gets a ray of no length beside its neighbours, which keeps their cone tight.
