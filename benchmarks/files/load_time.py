@@ -18,7 +18,7 @@ from harness import median_ratio, report, timed
 import haltere
 from haltere.physics.model.scene import Scene
 
-ROUNDS = 5
+ROUNDS = 9
 # The imports are not timed, and neither is Numba's start, which a task of any robot pays.
 PROGRAM = """
 import sys, time

@@ -283,7 +283,7 @@ def test_a_forked_child_casts_on_threads_of_its_own():
         (lambda c: Caster(c.source, groups=[6]), "geom group must be"),
         (lambda c: Caster(c.source, groups=1), "list of geom groups"),
         (lambda c: Caster(c.source, exclude="midle"), "did you mean 'middle'"),
-        (lambda c: Single(c.source.model, posed(GALLERY)[1]), "another model"),
+        (lambda c: Single(c.source.compiled, posed(GALLERY)[1]), "another model"),
     ],
 )
 def test_a_mistake_is_named(mistake, message):

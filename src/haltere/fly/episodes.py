@@ -29,11 +29,11 @@ class Episodes:
         self.source = source
         self.buffer = buffer
         self.stride = stride
-        self.timestep = float(source.model.opt.timestep)
+        self.timestep = float(source.compiled.opt.timestep)
         self.steps = buffer("haltere/steps", dtype=np.int64)
         self.draws = buffer("haltere/draws")
         self._everyone = np.arange(source.num_envs)
-        model = source.model
+        model = source.compiled
         moved = get_poses(self.seconds, self.draws)
         bodies = [model.body(int(i)) for i in np.flatnonzero(model.body_mocapid >= 0)]
         self._slots = {body.name: int(body.mocapid[0]) for body in bodies}

@@ -75,7 +75,7 @@ class Rig:
         source = episodes.source
         fly = self.fly
         body = self.body
-        model = source.model
+        model = source.compiled
         self._model = model
         self.ctrl = source.current("ctrl")
         body.attach(source)

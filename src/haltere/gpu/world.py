@@ -108,7 +108,7 @@ class WarpWorld(World):
         if name not in (views := vars(self).get("_views", ())):
             raise AttributeError(unknown("field of a world on a device:", name, views))
         if name == "sensordata" and not self._senses_motion:
-            self._need_sensors(np.arange(self.model.nsensor))
+            self._need_sensors(np.arange(self.compiled.nsensor))
         if name in _POSES or name == "sensordata":
             self._pose()
         return views[name]
@@ -135,17 +135,17 @@ class WarpWorld(World):
 
     def set_state(self, state: State) -> None:
         """What the state lacks is given a value, so that those of earlier versions load."""
-        saved: dict[str, Array] = with_added_pairs(self.model, state["tensors"])
-        saved = with_added_visuals(self.model, saved)
+        saved: dict[str, Array] = with_added_pairs(self.compiled, state["tensors"])
+        saved = with_added_visuals(self.compiled, saved)
         for name in saved.keys() - self._views.keys():
             kind, _, field = name.rpartition("/")
             self._vary(field)
             if kind:
                 self._varied.lend(field)
-        if self.model.nhistory and "history" not in saved:
+        if self.compiled.nhistory and "history" not in saved:
             ctrl = saved.get("ctrl", np.zeros((self.num_envs, 0)))
             sensordata = saved.get("sensordata", np.zeros((self.num_envs, 0)))
-            saved["history"] = steady_history(self.model, saved["time"], ctrl, sensordata)
+            saved["history"] = steady_history(self.compiled, saved["time"], ctrl, sensordata)
         for name, tensor in self.tensors():
             if name in saved or (name in self._views and name not in _ADDED_LATER):
                 restore(name, tensor, saved[name])
@@ -184,7 +184,7 @@ class WarpWorld(World):
         }
         if self._has_delays:
             cause = "the episode is too long for a delay or an interval in MuJoCo Warp's float32"
-            found[cause] = views["time"] > clock.LONGEST * self.model.opt.timestep
+            found[cause] = views["time"] > clock.LONGEST * self.compiled.opt.timestep
         return found
 
     def misuses(self) -> dict[str, Array]:
@@ -300,7 +300,7 @@ class WarpWorld(World):
 
     def _start_from_params(self, rows: Array) -> None:
         """The parts of the start state that follow from each simulation's own model."""
-        model = self.model
+        model = self.compiled
         if model.nmocap and self._keyframe < 0:  # a keyframe has poses of its own for them
             bodies = np.argsort(model.body_mocapid)[-model.nmocap :]
             for name, field in ("mocap_pos", "body_pos"), ("mocap_quat", "body_quat"):
@@ -322,7 +322,7 @@ class WarpWorld(World):
 
     def _place_scenery(self) -> None:
         """Warp places the geoms that are fixed to the world only once, when it makes its data."""
-        model = self.model
+        model = self.compiled
         if not any(map(self.varies, _FRAMES)):
             return
         geoms = np.flatnonzero(model.body_weldid[model.geom_bodyid] == 0)
@@ -340,7 +340,7 @@ class WarpWorld(World):
         self._views["geom_xquat"][:, ids] = _quat_product(body_quat, quat)
 
     def _need_sensors(self, sensors: Array) -> None:
-        stages = self.model.sensor_needstage[sensors]
+        stages = self.compiled.sensor_needstage[sensors]
         self._senses_motion |= bool((stages != int(mujoco.mjtStage.mjSTAGE_ACC)).any())
         self._moved = True
 

@@ -82,7 +82,7 @@ def action_columns(env: BatchEnv) -> Iterator[Row]:
         names = outermost.action_names or [f"action[{i}]" for i in range(space.shape[0])]
         columns = [(name, meaning, "", 1.0, 0.0, (0, 0)) for name in names]
     elif not columns:
-        model = env.world.model
+        model = env.world.compiled
         actuators = zip(names_in(model, "actuator"), model.actuator_ctrlnum, strict=True)
         names = [name + f"[{i}]" * int(n > 1) for name, n in actuators for i in range(n)]
         columns = [(name, "control", "", 1.0, 0.0, (0, 0)) for name in names]

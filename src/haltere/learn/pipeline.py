@@ -168,7 +168,7 @@ def _action(env: BatchEnv, samples: Samples) -> Entry:
     action = {f"{key}s": [column[key] for column in columns] for key in ("name", "meaning")}
     if _name_of(env.apply_actions) == _TASKS_OWN:
         return action | {"code": {"function": None, "samples": {}}}
-    model = env.world.model
+    model = env.world.compiled
     ids = [i for manager in env.managers_of(ActuatorActionManager) for i in manager.actuator_ids]
     ids = ids if env.managers_of(ActionManager) else list(range(model.nactuator))
     actuators = {

@@ -54,7 +54,7 @@ class Samples:
         managers = env.managers_of(ActionManager)
         for manager in managers:
             manager.delay_step = 0, 0
-        width = sum(manager.num_actions for manager in managers) or world.model.nu
+        width = sum(manager.num_actions for manager in managers) or world.compiled.nu
 
         def applied() -> Array:
             env.apply_actions(self._like("action", (env.num_envs, width)))
@@ -119,8 +119,8 @@ class Samples:
         """A state that follows from names alone, whatever the events and the start pose are."""
         env, world = self._env, self._env.world
         world.reset(forward=False)
-        for index, name in enumerate(names_in(world.model, "joint")):
-            joint = world.model.joint(index)
+        for index, name in enumerate(names_in(world.compiled, "joint")):
+            joint = world.compiled.joint(index)
             at, dof, size = joint.qposadr[0], joint.dofadr[0], len(joint.qpos0)
             position = self._like(f"{name}/{step}", (1, size)) / 4
             if size > 1:  # a free or a ball joint
@@ -142,8 +142,8 @@ class Samples:
             for place, array in enumerate(declared_arrays(manager)):
                 if array.shape[:1] == (env.num_envs,) and array.dtype.kind == "f":
                     array[...] = self._like(f"{type(manager).__name__}/{place}/{step}", array.shape)
-        for body, name in enumerate(names_in(world.model, "body")):
-            if (mocap := world.model.body_mocapid[body]) >= 0:
+        for body, name in enumerate(names_in(world.compiled, "body")):
+            if (mocap := world.compiled.body_mocapid[body]) >= 0:
                 world.mocap_pos[:, mocap] = self._like(f"{name}/{step}", (1, 3))
         env.buffers["haltere/ended"][:] = False
         world.forward()
@@ -151,7 +151,7 @@ class Samples:
 
     def _invent_forces(self, step: int) -> None:
         """Real ones would be zero in the air, or would follow from the world's masses."""
-        env, model = self._env, self._env.world.model
+        env, model = self._env, self._env.world.compiled
         state = env.world.get_state()
         readings = state["forces"]["sensordata"]
         for index, name in enumerate(names_in(model, "sensor")):

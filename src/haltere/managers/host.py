@@ -1,5 +1,6 @@
 """`SimulatedHost`: what a manager, a term or a block may ask of an environment on MuJoCo."""
 
+import copy
 import math
 from collections.abc import Sequence
 
@@ -158,4 +159,6 @@ def _stored_or_mended(stored: mujoco.MjModel, fresh: mujoco.MjModel) -> mujoco.M
     if stored.nq != fresh.nq or any(names_in(stored, k) != names_in(fresh, k) for k in COUNTS):
         raise ValueError("the model's file has changed since this environment was made")
     same_pairs = stored.npair == fresh.npair
-    return stored if same_pairs and (stored.geom_priority == fresh.geom_priority).all() else fresh
+    if same_pairs and (stored.geom_priority == fresh.geom_priority).all():
+        return copy.copy(stored)  # the original of a shallow copy still runs on it
+    return fresh

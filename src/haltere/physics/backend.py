@@ -3,6 +3,7 @@
 import mujoco
 
 from haltere.core.backend import Backend
+from haltere.physics.model.scene import Scene
 from haltere.physics.world import World
 
 
@@ -18,6 +19,7 @@ class CpuBackend(Backend[World]):
         num_threads: int | None,
         persistent: bool,
     ) -> World:
+        scene = Scene(model, copied=False)  # a copy of a humanoid's meshes takes a while
         return World(
-            model, num_envs, keyframe=keyframe, num_threads=num_threads, persistent=persistent
+            scene, num_envs, keyframe=keyframe, num_threads=num_threads, persistent=persistent
         )

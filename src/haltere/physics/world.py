@@ -50,7 +50,7 @@ class World(Simulations):
 
     def __init__(
         self,
-        model: ModelSource,
+        model: ModelSource | Scene,
         num_envs: int = 1,
         *,
         num_threads: int | None = None,
@@ -58,7 +58,7 @@ class World(Simulations):
         contacts: Patterns | None = None,
         persistent: bool = False,
     ) -> None:
-        scene = Scene(model)
+        scene = model if isinstance(model, Scene) else Scene(model)
         if contacts is not None:
             scene.sense_contacts(contacts)
         scene.keep_awake()

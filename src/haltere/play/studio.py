@@ -75,7 +75,7 @@ class StudioSource(batch_source.BatchSource):  # type: ignore[misc]
 
 class _WorldSource(StudioSource):
     def __init__(self, world: World) -> None:
-        super().__init__(world.model, world.num_envs)
+        super().__init__(world.compiled, world.num_envs)
         self._world = world
         self._batch = world.batch
         self._reader = batch_source.MjBatchSource(self._batch)

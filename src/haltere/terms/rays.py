@@ -156,13 +156,13 @@ def _lidar(
 ) -> tuple[int, Caster, Rays]:
     _fix_kinds(world)
     index = world.id("site", site)
-    if exclude is None and (body := world.model.site_bodyid[index]):
+    if exclude is None and (body := world.compiled.site_bodyid[index]):
         exclude = [world.names("body")[body]]
     up, around = np.radians(_beam_angles(num_rays, fov, elevations))
     _require_room(world, len(up))
     beams = np.stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)], axis=1)
     rays = Rays(beams, far=positive("max_distance", far))
-    groups = groups_without_visuals(world.model) if groups is None else groups
+    groups = groups_without_visuals(world.compiled) if groups is None else groups
     return index, Caster(world, groups=groups, exclude=exclude), rays
 
 
@@ -227,7 +227,7 @@ def _scanner(
     _require_room(world, len(points))
     origins = np.column_stack([points, np.full(len(points), reach)])
     # A robot that is bolted down has parts that no joint moves.
-    roots, names = world.model.body_rootid, world.names("body")
+    roots, names = world.compiled.body_rootid, world.names("body")
     own = np.flatnonzero(roots == roots[world.id("body", body)])
     caster = Caster(world, groups=groups, exclude=[names[i] for i in own if i], static=True)
     return caster, Rays((0, 0, -1), origins=origins, far=2 * reach, inside="block")
@@ -242,7 +242,7 @@ def _ground(
     groups: Groups,
 ) -> tuple[Array, Callable[[Array], Array]]:
     """A device casts no rays. This is the grid, and what gives the ground's height under it."""
-    model = world.model
+    model = world.compiled
     terrains = entity.env.managers_of(TerrainManager)
     solids = chosen_geoms(model, groups, None, True)
     if len(solids) != 1 or not (terrains or solids[0] in floors_in(model)):

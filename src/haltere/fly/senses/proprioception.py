@@ -51,7 +51,7 @@ class Proprioception:
 
     def attach(self, source: Source) -> None:
         fly = self.fly
-        model = source.model
+        model = source.compiled
         live = source.current
         self._model = model
         self.xipos = live("xipos")

@@ -239,7 +239,7 @@ class FlyPlume(FlyTask):
 
     def reset_state(self, envs_idx: Array) -> None:
         if self._scattered:
-            root = self.world.model.joint(f"{self.fly.name}/root").qposadr[0]
+            root = self.world.compiled.joint(f"{self.fly.name}/root").qposadr[0]
             shares = self.random.uniform(*_START_AREA, 2, envs_idx=envs_idx)
             self.world.qpos[envs_idx, root : root + 2] = shares * self._plume.arena_size
             self.world.qpos[envs_idx, root + 3 : root + 7] = 0, 0, 0, 1

@@ -45,7 +45,7 @@ class Contract:
         self.readers: dict[str, Callable[[], Array]] = {}
         self._inputs: list[Entry] = []
         self._derived: dict[str, Entry] = {}
-        self._joints = scalar_joint_names(env.world.model)
+        self._joints = scalar_joint_names(env.world.compiled)
         words, self.targets = exported_targets(env)
         action: Entry = words | {key: plain(values) for key, values in self.targets.items()}
         self._sourced = columns_of(env, list(self.group.terms.values()))
@@ -128,7 +128,7 @@ class Contract:
             labels = list(dict.fromkeys([*(name for name in self._driven if name in used), *used]))
             indices = [labels.index(self._joints[index]) for index in indices]
             read, rate = getattr(world, signal), "/s" * (signal == "joint_vel")
-            slides = [world.model.jnt_type[world.id("joint", name)] == 2 for name in labels]
+            slides = [world.compiled.jnt_type[world.id("joint", name)] == 2 for name in labels]
             unit = ", ".join(dict.fromkeys(("m" if slide else "rad") + rate for slide in slides))
             if (signal := self._free(signal)) not in self.readers:
                 self._add_input(signal, (len(labels),), unit, labels, lambda: read(labels)[0])

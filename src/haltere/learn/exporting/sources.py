@@ -46,7 +46,7 @@ def columns_of(env: BatchEnv, terms: list[Term]) -> dict[str, list[Column]]:
 
 def _signals(env: BatchEnv) -> dict[str, Array]:
     """All that a source can stand for, under the contract's names."""
-    joints, world = scalar_joint_names(env.world.model), env.world
+    joints, world = scalar_joint_names(env.world.compiled), env.world
     signals = {"@action": env.actions, "@previous_action": env.last_actions}
     if joints:
         signals |= {"joint_pos": world.joint_pos(joints), "joint_vel": world.joint_vel(joints)}
@@ -83,7 +83,7 @@ def _stated(env: BatchEnv, term: Term) -> list[Column] | None:
         signal = f"@gravity/{term.params['entity'].name}"
     elif source.startswith("joint_"):
         signal = source
-        places = list(map(scalar_joint_names(env.world.model).index, term.brought("labels")))
+        places = list(map(scalar_joint_names(env.world.compiled).index, term.brought("labels")))
     given = term.brought("offset")
     offsets = np.broadcast_to(0.0 if given is None else given, width).tolist()
     return [Column(signal, at, offset) for at, offset in zip(places, offsets, strict=True)]
@@ -91,7 +91,7 @@ def _stated(env: BatchEnv, term: Term) -> list[Column] | None:
 
 def _matched(env: BatchEnv, term: Term, values: Array, signals: dict[str, Array]) -> list[Column]:
     """Which column of its sources each of a term's follows. Labels that are joints say so."""
-    joints, labels = scalar_joint_names(env.world.model), term.described("labels")
+    joints, labels = scalar_joint_names(env.world.compiled), term.described("labels")
     own = [name for name in signals if name.lstrip("@").partition("/")[0] in sources_of(term)]
     options = []
     for index, column in enumerate(values.T):

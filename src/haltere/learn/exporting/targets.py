@@ -35,7 +35,7 @@ def task_targets(env: BatchEnv) -> Targets:
     """Of the task beneath its blocks."""
     managers: list[ActionManager] = getattr(env, "action_managers", [])
     if not managers:
-        low, high = clamps(env.world.model).T
+        low, high = clamps(env.world.compiled).T
         return _filled(len(low), low=low, high=high)
     parts = []
     for manager in managers:
@@ -83,7 +83,7 @@ def exported_targets(env: BatchEnv) -> tuple[dict[str, list[str]], Targets]:
 
 def driven_controls(env: BatchEnv) -> list[int]:
     """The column of `ctrl` for each of the task's targets."""
-    model, managers = env.world.model, env.managers_of(ControlManager)
+    model, managers = env.world.compiled, env.managers_of(ControlManager)
     driven = [int(i) for manager in managers for i in model.actuator_ctrladr[manager.actuator_ids]]
     return driven or list(range(model.nu))
 
@@ -165,7 +165,7 @@ def _require_applied(env: BatchEnv, servo: ControllerBlock | None) -> None:
     on_robot = bool(users_action_managers(env))
 
     def applied(actions: Array, rows: Array) -> bool:
-        controls = world.ctrl.clip(*clamps(world.model).T)[:, driven]
+        controls = world.ctrl.clip(*clamps(world.compiled).T)[:, driven]
         if on_robot:
             controls = np.hstack([manager.targets for manager in managers])
         return np.allclose(controls[rows], targets_for(targets, actions)[rows], 1e-6, 1e-7)

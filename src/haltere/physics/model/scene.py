@@ -77,9 +77,12 @@ def contact_sensor_name(body: str, partner: str | None) -> str:
 
 
 class Scene:
-    """A private copy of the user's model. A compiled `MjModel` can be read but not added to."""
+    """A private copy of the user's model. A compiled `MjModel` can be read but not added to.
 
-    def __init__(self, source: ModelSource) -> None:
+    With `copied=False`, the scene takes over an `MjModel` that nobody else will write to.
+    """
+
+    def __init__(self, source: ModelSource, *, copied: bool = True) -> None:
         self._spec: mujoco.MjSpec | None = None
         self._model: mujoco.MjModel = None
         self._title = "the model"
@@ -96,7 +99,7 @@ class Scene:
         """The geoms that have been made to decide the friction of their contacts."""
         changes = Changes(self.changes)
         if isinstance(source, mujoco.MjModel):
-            self._model = copy.copy(source)
+            self._model = copy.copy(source) if copied else source
         elif isinstance(source, mujoco.MjSpec):
             self._spec = prepare(checked_materials(source).copy(), changes)
         elif isinstance(source, str | os.PathLike):

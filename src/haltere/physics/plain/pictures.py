@@ -23,7 +23,7 @@ class Pictures:
 
     def camera(self, name: str, width: int | None, height: int | None) -> RayCamera:
         """One of the model's cameras. It is built again if what it was built from has changed."""
-        model = self._source.model
+        model = self._source.compiled
         clip = model.vis.map
         groups = model.geom_group.tobytes()
         built_from = groups, model.cam_resolution.tobytes(), clip.znear, clip.zfar

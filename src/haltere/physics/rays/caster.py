@@ -74,7 +74,7 @@ class Caster:
         carrier: int | None = None,
     ) -> None:
         self.source, self._bare_sky = source, WHITE_SKY if white_sky else BLACK_SKY
-        model = source.model
+        model = source.compiled
         if model.ngeom > MAX_GEOMS:
             raise ValueError(f"rays can see at most {MAX_GEOMS:,} geoms, not {model.ngeom:,}")
         self.geoms = chosen_geoms(model, groups, exclude, static)
@@ -146,7 +146,7 @@ class Caster:
             xpos, xmat = source.current("geom_xpos"), source.current("geom_xmat")
         else:
             xpos, xmat = self._fixed
-        radii = source.model.geom_rbound
+        radii = source.compiled.geom_rbound
         if self._has_height_fields:
             resized = source.varies("hfield_size")
             if self._height_fields is None or resized or source.varies("hfield_data"):
@@ -176,7 +176,7 @@ class Caster:
     def _appearance(
         self, looks: Array, layers: tuple[Array, Array] | None, rows: Array, shadows: bool
     ) -> Appearance:
-        model = self.source.model
+        model = self.source.compiled
         if self._textures is None:
             has_uv = (self._kinds >= MESH) & (model.geom_dataid >= 0)
             has_uv[has_uv] = model.mesh_texcoordadr[model.geom_dataid[has_uv]] >= 0

@@ -92,7 +92,7 @@ def lights_vary(source: Source) -> bool:
 
 def lights_of(source: Source, rows: Array, shadows: bool) -> tuple[Array, int]:
     """The table of lights for each of `rows`, and how many of its first cast shadows."""
-    model = source.model
+    model = source.compiled
     table = np.zeros((len(rows), model.nlight + 1, LIGHT))
     headlight = model.vis.headlight
     table[:, -1, KIND] = ALONG_RAY

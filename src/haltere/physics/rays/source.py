@@ -11,7 +11,7 @@ from haltere._util.checks import Array
 class Source(Protocol):
     """Simulations of one model."""
 
-    model: mujoco.MjModel
+    compiled: mujoco.MjModel
     num_envs: int
     num_threads: int
 
@@ -34,11 +34,11 @@ class Single:
         sizes = len(data.geom_xpos), len(data.xpos), len(data.cam_xpos), len(data.light_xpos)
         if sizes != (model.ngeom, model.nbody, model.ncam, model.nlight):
             raise ValueError("the MjData was made for another model")
-        self.model, self.data = model, data
+        self.compiled, self.data = model, data
         self.num_envs = self.num_threads = 1
 
     def current(self, name: str) -> Array:
-        owner = self.model if hasattr(mujoco.MjModel, name) else self.data
+        owner = self.compiled if hasattr(mujoco.MjModel, name) else self.data
         return np.asarray(getattr(owner, name))[None]
 
     def varies(self, name: str) -> bool:

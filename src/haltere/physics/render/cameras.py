@@ -64,7 +64,7 @@ def find_camera(model: mujoco.MjModel, name: str) -> int:
 def lenses(source: Source, index: int, rows: Array, aspect: float) -> dict[Lens, list[int]]:
     """The lenses that a camera has in these environments, each with its places in `rows`."""
     given = [rows_of(source.current(name)[:, index], rows).tolist() for name in _LENS_FIELDS]
-    flat = source.model.cam_projection[index] == mujoco.mjtProjection.mjPROJ_ORTHOGRAPHIC.value
+    flat = source.compiled.cam_projection[index] == mujoco.mjtProjection.mjPROJ_ORTHOGRAPHIC.value
     count = max(map(len, given))
     found: dict[Lens, list[int]] = {}
     for i in range(count):
@@ -112,7 +112,7 @@ class RayCamera:
         groups: Sequence[int] | None = VISIBLE_GROUPS,
         exclude: Patterns | None = None,
     ) -> None:
-        model = source.model
+        model = source.compiled
         self._source, self._index = source, find_camera(model, name)
         own = model.cam_resolution[self._index].tolist()
         own = own if max(own) > 1 else [DEFAULT_SIDE] * 2

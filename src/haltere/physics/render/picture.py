@@ -50,9 +50,9 @@ class Picture:
         self.width = integer("width", width, 1, MAX_SIDE)
         self.height = integer("height", height, 1, MAX_SIDE)
         self._source = source
-        self._camera = None if camera is None else find_camera(source.model, camera)
+        self._camera = None if camera is None else find_camera(source.compiled, camera)
         self._caster = Caster(source, groups=groups)
-        self._stage = Staging(source.model, self._caster.geoms, width / height)
+        self._stage = Staging(source.compiled, self._caster.geoms, width / height)
         self._last: tuple[Lens, Rays] | None = None
 
     def render(self, env_idx: int = 0) -> Array:
@@ -60,7 +60,7 @@ class Picture:
         rows = np.array([integer("env_idx", env_idx, 0, self._source.num_envs - 1)])
         lens, frame = self._view(rows)
         if self._last is None or self._last[0] != lens:
-            model = self._source.model
+            model = self._source.compiled
             near = min(model.vis.map.znear * model.stat.extent, self._stage.size)
             self._last = lens, lens.rays(_FINE * self.width, _FINE * self.height, near, math.inf)[0]
         rays = self._last[1]
@@ -79,7 +79,7 @@ class Picture:
 
     @property
     def _extent(self) -> float:
-        return float(self._source.model.stat.extent)
+        return float(self._source.compiled.stat.extent)
 
     def _view(self, rows: Array) -> tuple[Lens, Array]:
         source, aspect = self._source, self.width / self.height

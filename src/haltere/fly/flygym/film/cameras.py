@@ -190,7 +190,7 @@ class Camera:
         live = subject.data.camera(self.camera_id)
         axes = live.xmat.reshape(3, 3)
         self._aim(subject, live.xpos, axes)
-        fovy = subject.source.model.cam_fovy[live.id]
+        fovy = subject.source.compiled.cam_fovy[live.id]
         overlay = Overlay(self._picture.render(), live.xpos, axes, fovy)
         decorate(self, overlay)
         self._annotate(subject, overlay)
@@ -213,7 +213,7 @@ class Camera:
                     if np.linalg.norm(part) > self.contact_threshold:
                         tip = foot + part * self.force_arrow_scaling / 100
                         overlay.arrow(foot, tip, colour, self.tip_length)
-        gravity = subject.source.model.opt.gravity
+        gravity = subject.source.compiled.opt.gravity
         if self.draw_gravity and gravity.any():
             overlay.compass(gravity, _VIOLET, self.tip_length)
         time = f"{subject.data.time:.2f} s"
@@ -281,7 +281,7 @@ class GravityAlignedCamera(ZStabilizedCamera):
     def _aim(self, subject: Subject, pos: Array, axes: Array) -> None:
         quat = np.zeros(4)
         turn = np.zeros(9)
-        mujoco.mju_quatZ2Vec(quat, -subject.source.model.opt.gravity)
+        mujoco.mju_quatZ2Vec(quat, -subject.source.compiled.opt.gravity)
         mujoco.mju_quat2Mat(turn, quat)
         self._orbit(subject, turn.reshape(3, 3), pos, axes)
 

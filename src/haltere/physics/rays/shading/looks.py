@@ -43,8 +43,8 @@ def looks_vary(source: Source) -> bool:
 def looks_of(source: Source) -> Array:
     """Each geom's colour and material."""
     fields = [frozen(source.current(name)) for name in _LOOK_FIELDS]
-    out = np.empty((max(map(len, fields)), source.model.ngeom, LOOK), np.float32)
-    _gather_looks(source.model.ntex, out, *fields)
+    out = np.empty((max(map(len, fields)), source.compiled.ngeom, LOOK), np.float32)
+    _gather_looks(source.compiled.ntex, out, *fields)
     return out
 
 

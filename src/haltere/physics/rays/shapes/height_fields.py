@@ -27,7 +27,7 @@ _TINY = 1e-30
 
 def grids_of(source: Source) -> tuple[Array, ...]:
     """What `intersect` needs of a model."""
-    model = source.model
+    model = source.compiled
     patches = -(-(model.hfield_nrow - 1) // _PATCH) * -(-(model.hfield_ncol - 1) // _PATCH)
     columns = model.hfield_nrow, model.hfield_ncol, model.hfield_adr, np.cumsum(patches) - patches
     grids = np.stack(columns, axis=1).astype(np.int64)
