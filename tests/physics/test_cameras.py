@@ -61,6 +61,7 @@ def test_textures_lie_on_every_shape_and_the_sky_as_in_opengl(kind, uniform, tmp
     assert {name: share for name, share in shares.items() if share < 0.8} == {}
 
 
+@pytest.mark.parametrize("fineness", [0, 4])
 @pytest.mark.parametrize(
     ("headlight", "light"),
     [
@@ -69,18 +70,19 @@ def test_textures_lie_on_every_shape_and_the_sky_as_in_opengl(kind, uniform, tmp
         ('active="0"', ""),
     ],
 )
-def test_highlights_are_those_of_opengl(headlight, light, tmp_path):
-    xml = f"""<mujoco><visual><quality offsamples="0" numslices="200" numstacks="200"/>
-        <headlight {headlight}/></visual>
-      <asset><material name="dull" specular=".8" shininess=".05" rgba="0 .3 1 1"/>
-        <material name="polished" specular="1" shininess="1" rgba=".5 0 0 1"/></asset>
-      <worldbody><camera name="c" pos="0 0 2"/>{light}<geom size=".3" pos="0 .4 0"/>
-        <geom size=".3" pos="-.35 -.2 0" material="dull"/>
-        <geom size=".3" pos=".35 -.2 0" material="polished"/></worldbody></mujoco>"""
+def test_meshes_are_lit_as_in_opengl(headlight, light, fineness, tmp_path):
+    xml = f"""<mujoco><visual><quality offsamples="0"/><headlight {headlight}/></visual>
+      <asset><material name="dull" specular=".8" shininess=".05" rgba="0 .3 1 1" emission=".2"/>
+        <material name="polished" specular="1" shininess="1" rgba=".5 0 0 1"/>
+        <mesh name="ball" builtin="sphere" params="{fineness}" scale=".3 .3 .3"/></asset>
+      <default><geom type="mesh" mesh="ball"/></default>
+      <worldbody><camera name="c" pos="0 0 2"/>{light}<geom pos="0 .4 0"/>
+        <geom pos="-.35 -.2 0" material="dull"/><geom pos=".35 -.2 0" material="polished"/>
+    </worldbody></mujoco>"""
     theirs = opengl_images(tmp_path, xml, "c", 160, 160)["rgb"]
     ours = RayCamera(Single(*posed(xml)), "c", width=160, height=160).rgb()[0]
     assert theirs.any()
-    assert (abs(ours.astype(int) - theirs).max(axis=-1) <= 4).mean() > 0.998
+    assert (abs(ours.astype(int) - theirs).max(axis=-1) <= 3).mean() > 0.999
 
 
 def test_depth_is_measured_from_the_cameras_plane():

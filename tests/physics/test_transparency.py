@@ -36,6 +36,18 @@ def test_shapes_one_behind_another_each_take_their_share():
     np.testing.assert_allclose(seen("".join(panes)).rgb(), 255 * 0.95**18, atol=1)
 
 
+@pytest.mark.parametrize("shape", ["plane", "box", "sphere", "mesh"])
+@pytest.mark.parametrize(("first", "left"), [("1 1 1 1", 0.25), ("0 0 0 .5", 0.0625)])
+def test_a_tint_in_the_very_place_of_another_shape_counts(shape, first, left):
+    place = ".2 0 0" if shape != "mesh" else "-.08 0 0"
+    geoms = (f'<geom {SHAPES[shape]} pos="{place}" rgba="{c}"/>' for c in (first, "0 0 0 .5"))
+    np.testing.assert_allclose(seen("".join(geoms)).rgb(), 255 * left, atol=1)
+
+
+def test_a_negative_alpha_hides_a_shape():
+    assert (seen('<geom size="1" rgba="0 0 0 -.1"/>').rgb() == 255).all()
+
+
 def test_what_is_behind_an_opaque_shape_stays_hidden():
     assert (seen('<geom size=".5" pos="0 0 -2" rgba="0 0 0 .5"/>').rgb() == 255).all()
 
@@ -47,7 +59,8 @@ def test_depth_and_segmentation_stop_at_a_transparent_shape_as_mj_ray_does():
 
 
 def test_overlapping_transparent_shapes_look_as_in_opengl(tmp_path):
-    xml = f"""<mujoco><visual><quality offsamples="0"/></visual><asset>{ASSETS}
+    xml = f"""<mujoco><visual><quality offsamples="0"/><headlight specular="0 0 0"/></visual>
+        <asset>{ASSETS}
         <texture type="skybox" builtin="gradient" rgb1=".3 .5 .8" rgb2=".9 .8 .7" width="64"/>
         <material name="glass" rgba="0 1 0 .5"/></asset>
       <worldbody><camera name="c" pos="0 0 2"/>

@@ -5,7 +5,7 @@
   <statistic extent="1.2" center="0.2 0 0.2"/>
 
   <visual>
-    <headlight ambient="0.4 0.4 0.4" diffuse="0.3 0.3 0.3" specular="0 0 0"/>
+    <headlight ambient="0.4 0.4 0.4" diffuse="0.3 0.3 0.3"/>
   </visual>
 
   <asset>
@@ -27,7 +27,7 @@
   </default>
 
   <worldbody>
-    <light directional="true" pos="0 0 2" dir="-0.3 0.4 -1" diffuse="0.5 0.5 0.48" specular="0 0 0"/>
+    <light directional="true" pos="0 0 2" dir="-0.3 0.4 -1" diffuse="0.5 0.5 0.48"/>
     <camera name="eye" pos="0.95 0 0.75" xyaxes="0 1 0 -0.68 0 0.73" fovy="58" resolution="64 64"/>
     <geom name="table" type="plane" size="0 0 1" conaffinity="1" material="table"/>
 

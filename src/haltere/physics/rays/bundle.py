@@ -28,7 +28,7 @@ class Rays:
             `mj_ray`; "ignore" it, as a camera does; or let it "block" the ray at `near`.
         spread: The angle between neighbours in radians, to fade textures too fine to resolve.
         headlight: The direction in which the model's headlight shines; by default along each ray.
-        glossy: Colours have highlights.
+        glossy: Meshes have highlights.
         image: The shape is `(height, width)` and neighbours are adjacent, which spares the sort.
         grouped: The shape is `(groups, rays)`, and each group lies side by side in one tile.
     """

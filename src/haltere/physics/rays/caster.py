@@ -11,7 +11,7 @@ from haltere._util.checks import Array, EnvIndices, env_indices, integer, numeri
 from haltere._util.names import Patterns, match
 from haltere.physics.model.scene import names_in
 from haltere.physics.rays.bundle import Rays
-from haltere.physics.rays.carried import Carrier
+from haltere.physics.rays.carried import CarriedMeshes
 from haltere.physics.rays.layout import ALPHA, BLACK_SKY, HFIELD, MESH, SKYBOX, WHITE_SKY
 from haltere.physics.rays.scenery import (
     Appearance,
@@ -54,6 +54,7 @@ class Caster:
         source: The simulations.
         groups: The geom groups that are seen, from 0 to 5; by default all.
         exclude: Names or patterns of bodies whose geoms are not seen.
+        hidden: A mask of further geoms that are not seen.
         static: See only geoms that collide and that no joint moves: the ground and its obstacles.
         white_sky: Where the model has no skybox, a miss is white and not black.
         carrier: The id of the body that the rays are fixed to. It changes no result, and spares
@@ -69,6 +70,7 @@ class Caster:
         *,
         groups: Sequence[int] | None = None,
         exclude: Patterns | None = None,
+        hidden: Array | None = None,
         static: bool = False,
         white_sky: bool = False,
         carrier: int | None = None,
@@ -78,17 +80,19 @@ class Caster:
         if model.ngeom > MAX_GEOMS:
             raise ValueError(f"rays can see at most {MAX_GEOMS:,} geoms, not {model.ngeom:,}")
         self.geoms = chosen_geoms(model, groups, exclude, static)
+        if hidden is not None:
+            self.geoms = self.geoms[~hidden[self.geoms]]
         self._kinds = model.geom_type.copy()
         kinds, bodies = self._kinds[self.geoms], model.geom_bodyid[self.geoms]
         self._has_height_fields = bool((kinds == HFIELD).any())
         self._height_fields: tuple[Array, ...] | None = None
         self._meshes: Meshes | None = None
-        self._carrier: Carrier | None = None
+        self._carrier: CarriedMeshes | None = None
         if (kinds >= MESH).any():
             self._meshes = Meshes(forest_of(model), frozen(model.geom_dataid))
         if carrier is not None:
             welded = (kinds >= MESH) & (model.body_weldid[bodies] == model.body_weldid[carrier])
-            self._carrier = Carrier(self.geoms[welded]) if welded.any() else None
+            self._carrier = CarriedMeshes(self.geoms[welded]) if welded.any() else None
         self._looks: tuple[Array, Array, tuple[Array, Array] | None] | None = None
         self._textures: tuple[Array, Array, int] | None = None
         self._lights: Array | None = None
@@ -155,7 +159,7 @@ class Caster:
                 radii = np.where(self._kinds == HFIELD, np.inf, radii)
         if self._looks is None or looks_vary(source):
             looks = looks_of(source)
-            self._looks = looks, looks[..., ALPHA] != 0, layers_of(looks)
+            self._looks = looks, looks[..., ALPHA] > 0, layers_of(looks)
         looks, visible, layers = self._looks
         poses, sizes = (frozen(xpos), frozen(xmat)), frozen(source.current("geom_size"))
         geometry = Geometry(self.geoms, self._kinds, frozen(radii), *poses, sizes, visible)

@@ -17,10 +17,15 @@ GROUP = 16
 
 # Rays: (environments, tiles, RAY, TILE). A ray sees what lies between NEAR and FAR.
 ORIGIN, DIRECTION, NEAR, FAR, RAY = 0, 3, 6, 7, 8
+# Rays that go on through a transparent geom have ONWARD_RAY rows. That geom is PASSED, and NEAR is
+# just behind it. Geoms of higher ids may lie in the very same place, and count from PASSED_AT on.
+PASSED, PASSED_AT, ONWARD_RAY = 8, 9, 10
 
-# Hits: (environments, tiles, HIT, TILE). A miss has GEOM -1. NORMAL is not of unit length, and
-# only a mesh sets UV, and DENSITY, by which UV changes in a unit of length.
-DISTANCE, GEOM, NORMAL, UV, DENSITY, HIT = 0, 1, 2, 5, 7, 8
+# Hits: (environments, tiles, HIT, TILE). A miss has GEOM -1. NORMAL is not of unit length.
+DISTANCE, GEOM, NORMAL, HIT = 0, 1, 2, 5
+# Among meshes there are MESH_HIT rows. FACE is a triangle of the geom's mesh, or else -1. WEIGHTS
+# are those of its second and third corner, and DENSITY is the change of UV in a unit of length.
+FACE, WEIGHTS, UV, DENSITY, MESH_HIT = 5, 6, 8, 10, 11
 
 # Cones: (environments, groups, GROUP + 1, CONE), one for each tile and then one for the group.
 # Rays start within RADIUS of APEX, and point within an angle of AXIS.
@@ -38,10 +43,10 @@ BRANCHES, LEAF_BITS, PADDING = 4, 3, 2e-6
 COLOUR, ALPHA, EMISSION, TEXTURE, REPEAT, UNIFORM, GLOSS, SHININESS = 0, 3, 4, 5, 6, 8, 9, 10
 LOOK = 11
 
-# Light at the hits: (environments, tiles, SHEEN or SHEEN + 3, TILE). First come the red, green and
-# blue that a surface's colour tints, and later that colour itself. SLANT is the cosine between the
-# ray and the normal. Only glossy rays have SHEEN, the highlight.
-SLANT, SHEEN = 3, 4
+# Light at the hits: (environments, tiles, SLANT + 1, TILE). The red, green and blue that fall on a
+# primitive, or that leave a mesh, become the final colour. SLANT is the cosine between the ray and
+# the normal.
+SLANT = 3
 
 # Lights, in float64 and the world's axes: (environments, lights, LIGHT).
 KIND, POSITION, AIM, DIFFUSE, AMBIENT, SPECULAR = 0, 1, 4, 7, 10, 13

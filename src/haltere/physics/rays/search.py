@@ -5,7 +5,7 @@ from functools import partial
 
 from haltere._util.checks import Array
 from haltere.physics.rays import culling
-from haltere.physics.rays.layout import HIT, TILE
+from haltere.physics.rays.layout import HIT, MESH_HIT, TILE
 from haltere.physics.rays.scenery import Scenery
 from haltere.physics.rays.shapes import height_fields, meshes, primitives
 from haltere.physics.rays.simd import aligned
@@ -30,7 +30,7 @@ def search(
     """
     count = tiles.shape[1]
     cull, shapes, starts, listed = culling.stage(scenery.geometry, rows, frames, *bounds, count)
-    hits = aligned(len(rows), count, HIT, TILE)
+    hits = aligned(len(rows), count, HIT if scenery.meshes is None else MESH_HIT, TILE)
     shared = tiles, scenery.geometry.kinds, shapes, starts, listed, inside, hits
     stages: list[Stage] = [cull]
     stages.append(partial(primitives.intersect, *shared, normals))

@@ -22,8 +22,9 @@ from haltere.physics.rays.layout import (
     GROUP,
     IGNORE,
     KIND,
+    ONWARD_RAY,
     RAY,
-    SHEEN,
+    SLANT,
     TILE,
 )
 from haltere.physics.rays.scenery import Appearance, Scenery
@@ -128,7 +129,7 @@ def _stages_of_piece(
     if look.shadows:
         stages.append(partial(_shade, scenery, rows, frames, tiles, hits, lights, shaded))
     view = _View(rays, tiles, rows, frames, lights)
-    colouring, light = _colouring(view, scenery.geometry.kinds, look, hits, shapes, shaded)
+    colouring, light = _colouring(view, scenery, look, hits, shapes, shaded)
     stages += colouring
     if results.retouch is not None:
         stages.append(partial(results.retouch, tiles, hits, light))
@@ -153,15 +154,17 @@ class _View(NamedTuple):
 
 
 def _colouring(
-    view: _View, kinds: Array, look: Appearance, hits: Array, shapes: Array, shaded: Array
+    view: _View, scenery: Scenery, look: Appearance, hits: Array, shapes: Array, shaded: Array
 ) -> tuple[list[Stage], Array]:
     """The stages that light and paint some hits, and the colours that they fill."""
     rays, tiles, rows, frames, lights = view
-    light = aligned(*hits.shape[:2], SHEEN + 3 * rays.glossy, TILE)
+    light = aligned(*hits.shape[:2], SLANT + 1, TILE)
+    lit = lighting.Lit(tiles, hits, frames, lights, shaded, light)
+    kinds = scenery.geometry.kinds
     surfaces = kinds, look.has_uv, look.looks, look.textures, look.texels, look.sky
     spread, work = np.float32(rays.spread), aligned(paint.WORK)
     return [
-        lighting.stage(tiles, hits, frames, rows, look.looks, lights, shaded, light),
+        *lighting.stages(lit, rows, look.looks, shapes, scenery.meshes, rays.glossy),
         partial(paint.paint, tiles, hits, shapes, frames, rows, *surfaces, spread, light, work),
     ], light
 
@@ -176,12 +179,12 @@ def _seeing_through(
     colours: Array,
 ) -> Stage:
     """Lay the transparent surfaces over `colours`, finding them one behind another."""
-    onward = aligned(*behind.shape[:2], RAY, TILE)
+    onward = aligned(*behind.shape[:2], ONWARD_RAY, TILE)
     glass = scenery.showing(transparent)
     finding, hits, shapes = search(glass, view.rows, view.frames, onward, bounds, IGNORE, True)
     unshaded = np.empty((0, *hits.shape[:2], TILE), np.float32)
     skyless = look._replace(sky=BLACK_SKY)
-    colouring, layer = _colouring(view, glass.geometry.kinds, skyless, hits, shapes, unshaded)
+    colouring, layer = _colouring(view, glass, skyless, hits, shapes, unshaded)
     sums = aligned(*hits.shape[:2], blending.SUMS, TILE)
 
     def see_through() -> None:

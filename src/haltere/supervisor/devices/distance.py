@@ -28,11 +28,9 @@ class Settled(Single):
 
 def caster_of(model: mujoco.MjModel, data: mujoco.MjData, *, visible: bool) -> Caster:
     """For the geoms that are drawn, or else for those that collide."""
-    caster = Caster(Settled(model, data), groups=VISIBLE_GROUPS if visible else None)
-    if not visible:
-        solid = (model.geom_contype | model.geom_conaffinity) != 0
-        caster.geoms = caster.geoms[solid[caster.geoms]]
-    return caster
+    if visible:
+        return Caster(Settled(model, data), groups=VISIBLE_GROUPS)
+    return Caster(Settled(model, data), hidden=(model.geom_contype | model.geom_conaffinity) == 0)
 
 
 class Beams:

@@ -9,10 +9,11 @@ import numpy as np
 from haltere._util.checks import Array
 from haltere._util.jit import kernel
 from haltere.physics.rays.lanes import LANES, filled, load, some, store
-from haltere.physics.rays.layout import ALPHA, DISTANCE, FAR, GEOM, NEAR, TILE
+from haltere.physics.rays.layout import ALPHA, DISTANCE, FAR, GEOM, NEAR, PASSED, PASSED_AT, TILE
 
 # Rows of the sums: the colour that each of the two drawings adds, and the share that one lets by.
 _FIRST, _SECOND, _CLEAR, SUMS = 0, 3, 6, 7
+_FLUSH = 1 + 1e-5  # a tint that lies on an opaque surface counts, however its distance is rounded
 
 
 @kernel
@@ -23,7 +24,8 @@ def begin(rays: Array, opaque: Array, onward: Array, sums: Array) -> None:
             for k in range(0, TILE, LANES):
                 for row in range(FAR):
                     store(onward, (e, t, row, k), load(rays, (e % len(rays), t, row, k)))
-                store(onward, (e, t, FAR, k), load(opaque, (e, t, DISTANCE, k)))
+                store(onward, (e, t, FAR, k), load(opaque, (e, t, DISTANCE, k)) * _FLUSH)
+                store(onward, (e, t, PASSED, k), filled(np.inf))
                 for row in range(SUMS):
                     store(sums, (e, t, row, k), filled(row == _CLEAR))
 
@@ -51,6 +53,8 @@ def add_layer(
                         sums[e, t, _FIRST + c, k] = under + alpha * (colour - under)
                         sums[e, t, _SECOND + c, k] += sums[e, t, _CLEAR, k] * alpha * colour
                     sums[e, t, _CLEAR, k] *= np.float32(1) - alpha
+                    onward[e, t, PASSED, k] = hits[e, t, GEOM, k]
+                    onward[e, t, PASSED_AT, k] = hits[e, t, DISTANCE, k]
                     onward[e, t, NEAR, k] = np.nextafter(
                         hits[e, t, DISTANCE, k], np.float32(np.inf)
                     )

@@ -1,7 +1,12 @@
-"""The light at each hit, as in MuJoCo's OpenGL renderer, and the rays that find shadows."""
+"""The light at each hit, as in MuJoCo's OpenGL renderer, and the rays that find shadows.
+
+Primitives are matt, and lit at each hit. A mesh is lit at the corners of its triangles, as OpenGL
+lights it, and has highlights. Lighting it at each hit would put a bright spot on every flat face.
+"""
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,23 +22,28 @@ from haltere.physics.rays.lanes import (
     filled,
     greater,
     inlined,
+    lesser,
     load,
     load_three,
     root,
     some,
     store,
     store_three,
+    store_where,
 )
 from haltere.physics.rays.layout import (
     AIM,
     ALONG_RAY,
     AMBIENT,
+    COLOUR,
     CUTOFF,
     DIFFUSE,
     DIRECTION,
     DIRECTIONAL,
     DISTANCE,
+    EMISSION,
     EXPONENT,
+    FACE,
     FALLOFF,
     FAR,
     GEOM,
@@ -44,36 +54,47 @@ from haltere.physics.rays.layout import (
     NORMAL,
     ORIGIN,
     POSITION,
-    SHEEN,
     SHININESS,
     SLANT,
     SPECULAR,
     SPOT,
     TILE,
+    WEIGHTS,
 )
-from haltere.physics.rays.simd import aligned
+from haltere.physics.rays.shapes.meshes import Meshes
+from haltere.physics.rays.shapes.placed import in_frame, placement_of, point_of
+from haltere.physics.rays.simd import F, aligned
 
 _LIFT = 1e-4  # of the distance to a hit: how far above it a shadow ray starts
 _SHARPEST = 128  # the exponent of a highlight whose shininess is 1
 _FAINT = 7  # a highlight weaker than exp(-7) is left out
 
 
-def stage(
-    rays: Array,
-    hits: Array,
-    frames: Array,
-    rows: Array,
-    looks: Array,
-    lights: Array,
-    shaded: Array,
-    out: Array,
-) -> Callable[[], None]:
-    """The call that fills `out` with the light at each hit.
+class Lit(NamedTuple):
+    """What both kinds of lighting read, and `out`, which they fill."""
 
-    `shaded[i]` is 1 for the hits that are hidden from light `i`; later lights cast no shadow.
-    """
-    work = aligned(lights.shape[1], LIGHT), aligned(2, LANES)
-    return partial(_illuminate, rays, hits, frames, rows, looks, lights, shaded, out, *work)
+    rays: Array
+    hits: Array
+    frames: Array
+    lights: Array
+    shaded: Array
+    """`shaded[i]` is 1 for the hits that are hidden from light `i`; later lights cast no shadow."""
+    out: Array
+
+
+def stages(
+    lit: Lit, rows: Array, looks: Array, shapes: Array, meshes: Meshes | None, glossy: bool
+) -> list[Callable[[], None]]:
+    placed = aligned(lit.lights.shape[1], LIGHT)
+    if meshes is None:
+        return [partial(_illuminate, *lit, placed)]
+    forest = meshes.forest
+    triangles = meshes.assets, forest.firsts, forest.corners, forest.shading
+    work = aligned(1, 3, 6, LANES)
+    colour = partial(
+        _colour_meshes, *lit, placed, rows, looks, shapes, *triangles, work, glossy=glossy
+    )
+    return [partial(_illuminate, *lit, placed), colour]
 
 
 @kernel
@@ -152,11 +173,11 @@ def _arriving(lights: Array, i: int, direction: Vector, point: Vector) -> tuple[
 
 
 @inlined
-def _highlight(normal: Vector, to_light: Vector, to_eye: Vector, shininess: Lanes) -> Lanes:
+def _highlight(normal: Vector, to_light: Vector, to_eye: Vector, shininess: F) -> Lanes:
     """Blinn's: a power of the cosine between the normal and the middle of the two directions."""
     middle = _plus(to_light, filled(1), to_eye)
     along = greater(_dot(normal, middle), 0)
-    square, whole, exponent = along * along, _dot(middle, middle), _SHARPEST / 2 * shininess
+    square, whole, exponent = along * along, _dot(middle, middle), filled(_SHARPEST / 2 * shininess)
     bright = exponent * (whole - square) < _FAINT * whole
     if not some(bright):  # as for most rays
         return filled(0)
@@ -164,67 +185,131 @@ def _highlight(normal: Vector, to_light: Vector, to_eye: Vector, shininess: Lane
 
 
 @inlined
-def _finish(
-    hits: Array, e: int, t: int, k: int, looks: Array, row: int, work: Array
-) -> tuple[Lanes, Lanes]:
-    """The gloss and the shininess of the geoms that were hit."""
-    geoms, first = load(hits, (e, t, GEOM, k)), hits[e, t, GEOM, k]
-    if some((geoms < first) | (geoms > first)):
-        for lane in range(LANES):
-            g = np.uint64(max(int(hits[e, t, GEOM, k + lane]), 0))
-            work[0, lane], work[1, lane] = looks[row, g, GLOSS], looks[row, g, SHININESS]
-    else:
-        store(work, (0, 0), filled(looks[row, int(first), GLOSS]))
-        store(work, (1, 0), filled(looks[row, int(first), SHININESS]))
-    return load(work, (0, 0)), load(work, (1, 0))
+def _incidence(
+    lights: Array, i: int, normal: Vector, to_light: Vector, shaded: Array, e: int, t: int, k: int
+) -> Lanes:
+    """The cosine at which a light falls on the surface, or 0 if it does not."""
+    cosine = _dot(normal, to_light)
+    cosine = abs(cosine) if lights[i, KIND] == ALONG_RAY else greater(cosine, 0)
+    return choose(load(shaded, (i, e, t, k)) > 0, 0, cosine) if i < len(shaded) else cosine
+
+
+@inlined
+def _diffuse(lights: Array, i: int, cosine: Lanes) -> Vector:
+    return _plus(_three(lights, i, AMBIENT), cosine, _three(lights, i, DIFFUSE))
 
 
 @kernel
 def _illuminate(
-    rays: Array,
-    hits: Array,
-    frames: Array,
-    rows: Array,
-    looks: Array,
-    lights: Array,
-    shaded: Array,
-    out: Array,
-    placed: Array,
-    work: Array,
+    rays: Array, hits: Array, frames: Array, lights: Array, shaded: Array, out: Array, placed: Array
 ) -> None:
-    parallel = rays[0, 0, ORIGIN, 0] != 0 or rays[0, 0, ORIGIN + 1, 0] != 0
     for e in range(len(hits)):
-        row, glossy = rows[e] % len(looks), False
         for i in range(len(placed)):
             _place(lights[e, i], frames[e], placed[i])
-            glossy |= out.shape[2] > SHEEN and sum(_three(placed, i, SPECULAR)) != 0
         for t in range(hits.shape[1]):
             for k in range(0, TILE, LANES):
                 if not some(load(hits, (e, t, GEOM, k)) >= 0):  # `paint` needs no light for a miss
                     continue
                 direction, point, normal = _surface(rays, hits, e, t, k)
-                gloss = shininess = filled(0)
-                total = sheen = to_eye = gloss, gloss, gloss
-                if glossy:
-                    gloss, shininess = _finish(hits, e, t, k, looks, row, work)
-                    to_eye = _scaled(direction, filled(-1))
-                    if parallel:  # OpenGL has the eye at the camera's origin even then
-                        to_eye = _scaled(point, -1 / root(_dot(point, point)))
+                total = filled(0), filled(0), filled(0)
                 for i in range(len(placed)):
                     to_light, share = _arriving(placed, i, direction, point)
-                    lit = _dot(normal, to_light)
-                    lit = abs(lit) if placed[i, KIND] == ALONG_RAY else greater(lit, 0)
-                    if i < len(shaded):
-                        lit = choose(load(shaded, (i, e, t, k)) > 0, 0, lit)
-                    own = _plus(_three(placed, i, AMBIENT), lit, _three(placed, i, DIFFUSE))
-                    total = _plus(total, share, own)
-                    if glossy:
-                        shine = gloss * share * _highlight(normal, to_light, to_eye, shininess)
-                        sheen = _plus(sheen, choose(lit > 0, shine, 0), _three(placed, i, SPECULAR))
-                store(out, (e, t, SLANT, k), abs(_dot(normal, direction)))
+                    cosine = _incidence(placed, i, normal, to_light, shaded, e, t, k)
+                    total = _plus(total, share, _diffuse(placed, i, cosine))
                 store_three(out, e, t, 0, k, total)
-                if out.shape[2] > SHEEN:
-                    store_three(out, e, t, SHEEN, k, sheen)
+                store(out, (e, t, SLANT, k), abs(_dot(normal, direction)))
+
+
+@kernel
+def _colour_meshes(
+    rays: Array,
+    hits: Array,
+    frames: Array,
+    lights: Array,
+    shaded: Array,
+    out: Array,
+    placed: Array,
+    rows: Array,
+    looks: Array,
+    shapes: Array,
+    assets: Array,
+    firsts: Array,
+    corners: Array,
+    shading: Array,
+    work: Array,
+    glossy: bool,
+) -> None:
+    for e in range(len(hits)):
+        row = rows[e] % len(looks)
+        for i in range(len(placed)):
+            _place(lights[e, i], frames[e], placed[i])
+        for t in range(hits.shape[1]):
+            for k in range(0, TILE, LANES):
+                on_mesh = load(hits, (e, t, FACE, k)) >= 0
+                left, lane = choose(on_mesh, load(hits, (e, t, GEOM, k)), -1), k
+                while some(left >= 0):
+                    g, lane = int(hits[e, t, GEOM, lane]), lane + 1
+                    mine = (left == g) & (left >= 0)
+                    if not some(mine):
+                        continue
+                    left = choose(mine, -1, left)
+                    _gather_corners(hits, e, t, k, g, firsts[assets[g], 1], corners, shading, work)
+                    s, tint = placement_of(shapes, e, g), point_of(looks, row, g, COLOUR)
+                    glow, shininess = filled(looks[row, g, EMISSION]), looks[row, g, SHININESS]
+                    gloss = looks[row, g, GLOSS] if glossy else np.float32(0)
+                    direction, _, facing = _surface(rays, hits, e, t, k)
+                    side = choose(_dot(facing, load_three(hits, e, t, NORMAL, k)) < 0, -1, 1)
+                    v, w = load(hits, (e, t, WEIGHTS, k)), load(hits, (e, t, WEIGHTS + 1, k))
+                    colour = filled(0), filled(0), filled(0)
+                    for corner in range(3):
+                        point = _plus(load_three(work, 0, corner, 0, 0), filled(-1), s[3])
+                        point = in_frame(point, s)
+                        normal = _scaled(in_frame(load_three(work, 0, corner, 3, 0), s), side)
+                        to_eye = _scaled(point, -1 / root(_dot(point, point)))
+                        total, sheen = (glow, glow, glow), (filled(0), filled(0), filled(0))
+                        for i in range(len(placed)):
+                            to_light, share = _arriving(placed, i, direction, point)
+                            cosine = _incidence(placed, i, normal, to_light, shaded, e, t, k)
+                            total = _plus(total, share, _diffuse(placed, i, cosine))
+                            shine = gloss * share * _highlight(normal, to_light, to_eye, shininess)
+                            shine = choose(cosine > 0, shine, 0)
+                            sheen = _plus(sheen, shine, _three(placed, i, SPECULAR))
+                        weight = v if corner == 1 else w if corner == 2 else 1 - v - w
+                        colour = _plus(colour, weight, _tinted(total, tint, sheen))
+                    store_where(mine, out, (e, t, 0, k), colour[0])
+                    store_where(mine, out, (e, t, 1, k), colour[1])
+                    store_where(mine, out, (e, t, 2, k), colour[2])
+
+
+@inlined
+def _gather_corners(
+    hits: Array,
+    e: int,
+    t: int,
+    k: int,
+    g: int,
+    first: int,
+    corners: Array,
+    shading: Array,
+    work: Array,
+) -> None:
+    """The positions and normals of each ray's triangle. A ray that missed `g` gets the first."""
+    for lane in range(LANES):
+        face = int(hits[e, t, FACE, k + lane]) if hits[e, t, GEOM, k + lane] == g else 0
+        f = np.uint64(first + face)
+        for corner in range(3):
+            for c in range(3):
+                work[0, corner, c, lane] = corners[f, corner, c]
+                work[0, corner, 3 + c, lane] = shading[f, corner, c]
+
+
+@inlined
+def _tinted(light: Vector, tint: Point, sheen: Vector) -> Vector:
+    return (
+        lesser(light[0] * tint[0] + sheen[0], 1),
+        lesser(light[1] * tint[1] + sheen[1], 1),
+        lesser(light[2] * tint[2] + sheen[2], 1),
+    )
 
 
 @kernel

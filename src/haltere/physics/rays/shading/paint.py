@@ -44,7 +44,6 @@ from haltere.physics.rays.layout import (
     ORIGIN,
     PLANE,
     REPEAT,
-    SHEEN,
     SIZE,
     SLANT,
     SPHERE,
@@ -140,11 +139,11 @@ def paint(
                     for c in range(3):
                         painted = filled(sky != BLACK_SKY)
                         lit = load(light, (e, t, c, k))
-                        if g >= 0:
+                        if g >= 0 and kinds[g] >= MESH:  # `lighting` has coloured its corners
+                            painted = lit
+                        elif g >= 0:
                             painted = looks[row, g, COLOUR + c] * (lit + looks[row, g, EMISSION])
-                            if light.shape[2] > SHEEN:
-                                painted = painted + load(light, (e, t, SHEEN + c, k))
-                            painted = lesser(greater(painted, 0), 1)
+                        painted = lesser(greater(painted, 0), 1)
                         if i >= 0:
                             painted = painted * load(w, (_TEXEL + c * TILE + k,))
                         store(light, (e, t, c, k), choose(mine, painted, lit))

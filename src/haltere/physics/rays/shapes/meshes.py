@@ -30,12 +30,12 @@ from haltere.physics.rays.layout import (
     BLOCK,
     BRANCHES,
     DISTANCE,
+    FACE,
     GEOM,
-    HIT,
     IGNORE,
     LEAF_BITS,
     MESH,
-    NEAR,
+    MESH_HIT,
     NORMAL,
     OFFSET,
     PADDING,
@@ -43,8 +43,16 @@ from haltere.physics.rays.layout import (
     SIZE,
     TILE,
     UV,
+    WEIGHTS,
 )
-from haltere.physics.rays.shapes.placed import Placement, dot, localised, placement_of, point_of
+from haltere.physics.rays.shapes.placed import (
+    Placement,
+    dot,
+    localised,
+    near_for,
+    placement_of,
+    point_of,
+)
 from haltere.physics.rays.shapes.trees import Forest
 from haltere.physics.rays.simd import aligned
 
@@ -55,20 +63,21 @@ Packet = tuple[Vector, Vector, tuple[Lanes, Lanes], Lanes, Lanes]
 
 _ROUNDING = 2.0**-22  # of a distance
 _TINY = 1e-18
-_FACE, _SECOND, _THIRD = range(3)  # rows of `met`: each ray's triangle, and two corners' weights
 
 
-class Carried(NamedTuple):
+class KnownHits(NamedTuple):
     """What the rays meet of some meshes, wherever these have the placed `shapes`."""
 
     geoms: Array
     shapes: Array
     hits: Array
-    """`(tiles, HIT, TILE)`."""
+    """`(tiles, MESH_HIT, TILE)`."""
 
 
-NOTHING_CARRIED = Carried(
-    np.empty(0, np.intp), np.empty((0, SHAPE), np.float32), np.empty((0, HIT, TILE), np.float32)
+NO_HITS = KnownHits(
+    np.empty(0, np.intp),
+    np.empty((0, SHAPE), np.float32),
+    np.empty((0, MESH_HIT, TILE), np.float32),
 )
 
 
@@ -77,18 +86,18 @@ class Meshes(NamedTuple):
 
     forest: Forest
     assets: Array
-    carried: Carried = NOTHING_CARRIED
+    carried: KnownHits = NO_HITS
 
 
 def stage(meshes: Meshes, part: slice | None, shared: Search, normals: bool) -> Callable[[], None]:
     """The call that puts meshes into the hits, where they are nearer: see `search`."""
-    forest, carried = meshes.forest, NOTHING_CARRIED if part is None else meshes.carried
+    forest, carried = meshes.forest, NO_HITS if part is None else meshes.carried
     tree = forest.firsts, forest.bounds, forest.boxes, forest.links, forest.orders, forest.corners
     room = BRANCHES * (forest.depth + 1)
     stack = np.empty(room, np.int32), aligned(room, LANES)
     kept = carried.geoms, carried.shapes, carried.hits[part or slice(0)]
     queue = np.empty(len(meshes.assets), np.int32), np.empty(len(meshes.assets), np.float32)
-    work = stack, queue, np.empty(len(meshes.assets), np.bool_), aligned(3, LANES)
+    work = stack, queue, np.empty(len(meshes.assets), np.bool_)
     return partial(_intersect, *shared, normals, meshes.assets, tree, forest.shading, kept, *work)
 
 
@@ -109,7 +118,6 @@ def _intersect(
     stack: tuple[Array, Array],
     queue: tuple[Array, Array],
     known: Array,
-    met: Array,
 ) -> None:
     firsts, bounds = tree[:2]
     carried, carried_shapes, carried_hits = kept
@@ -120,6 +128,8 @@ def _intersect(
         for g in carried:
             known[g] = unmoved
         for t in range(hits.shape[1]):
+            for k in range(0, TILE, LANES):
+                store(hits, (e, t, FACE, k), filled(-1))
             if unmoved:
                 _take_known(carried_hits, hits, e, t)
             count = 0
@@ -139,7 +149,7 @@ def _intersect(
                         continue
                     # To BLOCK, a ray is inside if it next meets a back, however far away.
                     far = filled(np.inf) if inside == BLOCK else load(hits, (e, t, DISTANCE, k))
-                    near = load(rays, (own, t, NEAR, k))
+                    near = near_for(rays, own, t, k, g)
                     slack = fused(abs(shift), _ROUNDING, radius * np.float32(PADDING))
                     span = near - shift - slack, choose(close, far - shift + slack, -np.inf)
                     packet = o, d, span, shift, near
@@ -152,11 +162,11 @@ def _intersect(
                         continue
                     store_where(won, hits, (e, t, DISTANCE, k), distance)
                     store_where(won, hits, (e, t, GEOM, k), filled(g))
+                    store_where(won, hits, (e, t, FACE, k), face)
                     if normals:
-                        store(met, (_FACE, 0), choose(won, face, -1))
-                        store(met, (_SECOND, 0), v / total)
-                        store(met, (_THIRD, 0), w / total)
-                        _interpolate(met, shading, firsts[mesh, 1], s, hits, e, t, k)
+                        store_where(won, hits, (e, t, WEIGHTS, k), v / total)
+                        store_where(won, hits, (e, t, WEIGHTS + 1, k), w / total)
+                        _interpolate(shading, firsts[mesh, 1], s, g, hits, e, t, k)
 
 
 @inlined
@@ -314,26 +324,26 @@ def _take_known(known: Array, hits: Array, e: int, t: int) -> None:
         geom = load(known, (t, GEOM, k))
         won = (geom >= 0) & _wins(load(known, (t, DISTANCE, k)), geom, hits, e, t, k)
         if some(won):
-            for row in range(HIT):
+            for row in range(MESH_HIT):
                 store_where(won, hits, (e, t, row, k), load(known, (t, row, k)))
 
 
 @inlined
 def _interpolate(
-    met: Array, shading: Array, first: int, s: Placement, hits: Array, e: int, t: int, k: int
+    shading: Array, first: int, s: Placement, g: int, hits: Array, e: int, t: int, start: int
 ) -> None:
-    """The NORMAL, in the frame's axes, and the UV and DENSITY of each ray that won."""
-    for lane in range(LANES):
-        if met[_FACE, lane] < 0:
+    """The NORMAL, in the frame's axes, and the UV and DENSITY of a packet's hits on one geom."""
+    for k in range(start, start + LANES):
+        if hits[e, t, GEOM, k] != g:
             continue
-        f = np.uint64(first + int(met[_FACE, lane]))
-        v, w = met[_SECOND, lane], met[_THIRD, lane]
+        f = np.uint64(first + int(hits[e, t, FACE, k]))
+        v, w = hits[e, t, WEIGHTS, k], hits[e, t, WEIGHTS + 1, k]
         u = np.float32(1) - v - w
         x = u * shading[f, 0, 0] + v * shading[f, 1, 0] + w * shading[f, 2, 0]
         y = u * shading[f, 0, 1] + v * shading[f, 1, 1] + w * shading[f, 2, 1]
         z = u * shading[f, 0, 2] + v * shading[f, 1, 2] + w * shading[f, 2, 2]
         for c in range(3):
-            hits[e, t, NORMAL + c, k + lane] = s[0][c] * x + s[1][c] * y + s[2][c] * z
+            hits[e, t, NORMAL + c, k] = s[0][c] * x + s[1][c] * y + s[2][c] * z
         for c in range(3, 6):
             blend = u * shading[f, 0, c] + v * shading[f, 1, c] + w * shading[f, 2, c]
-            hits[e, t, UV - 3 + c, k + lane] = blend
+            hits[e, t, UV - 3 + c, k] = blend

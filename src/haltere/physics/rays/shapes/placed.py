@@ -3,8 +3,18 @@
 import numpy as np
 
 from haltere._util.checks import Array
-from haltere.physics.rays.lanes import Lanes, Point, Vector, filled, fused, inlined, load_three
-from haltere.physics.rays.layout import DIRECTION, OFFSET, ORIGIN, ROTATION
+from haltere.physics.rays.lanes import (
+    Lanes,
+    Point,
+    Vector,
+    choose,
+    filled,
+    fused,
+    inlined,
+    load,
+    load_three,
+)
+from haltere.physics.rays.layout import DIRECTION, NEAR, OFFSET, ORIGIN, PASSED, PASSED_AT, ROTATION
 from haltere.physics.rays.simd import F
 
 Whole = int | np.uint64
@@ -54,6 +64,15 @@ def localised(
         return o, d, filled(0)
     shift = -dot(o, d)
     return advanced(o, d, shift), d, shift
+
+
+@inlined
+def near_for(rays: Array, e: int, t: int, k: int, g: int) -> Lanes:
+    """The distance from which the rays see a geom."""
+    near = load(rays, (e, t, NEAR, k))
+    if rays.shape[2] > PASSED:
+        near = choose(g > load(rays, (e, t, PASSED, k)), load(rays, (e, t, PASSED_AT, k)), near)
+    return near
 
 
 @inlined

@@ -37,7 +37,6 @@ from haltere.physics.rays.layout import (
     HFIELD,
     IGNORE,
     MESH,
-    NEAR,
     NORMAL,
     PLANE,
     SIZE,
@@ -49,6 +48,7 @@ from haltere.physics.rays.shapes.placed import (
     dot,
     in_frame,
     localised,
+    near_for,
     placement_of,
     point_of,
 )
@@ -89,7 +89,7 @@ def intersect(
                 s, size = placement_of(shapes, e, g), point_of(shapes, e, g, SIZE)
                 for k in range(0, TILE, LANES):
                     o, d, shift = localised(rays, own, t, k, s, kind != PLANE)
-                    near = load(rays, (own, t, NEAR, k))
+                    near = near_for(rays, own, t, k, g)
                     found, normal = _crossing(kind, o, d, size, _ENTER)
                     found = found + shift
                     if inside != IGNORE and kind != PLANE and some(found < near):
