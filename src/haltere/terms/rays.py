@@ -16,7 +16,7 @@ from haltere.managers.host import SimulatedHost
 from haltere.managers.terrain import TerrainManager
 from haltere.observation.history import footprint
 from haltere.physics.model.scene import floors_in, names_in
-from haltere.physics.model.visuals import groups_without_visuals
+from haltere.physics.model.visuals import visual_geoms
 from haltere.physics.rays import Caster, Rays
 from haltere.physics.rays.caster import chosen_geoms
 from haltere.physics.rays.tracing import require_castable
@@ -162,8 +162,8 @@ def _lidar(
     _require_room(world, len(up))
     beams = np.stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)], axis=1)
     rays = Rays(beams, far=positive("max_distance", far))
-    groups = groups_without_visuals(world.compiled) if groups is None else groups
-    return index, Caster(world, groups=groups, exclude=exclude), rays
+    hidden = visual_geoms(world.compiled) if groups is None else None
+    return index, Caster(world, groups=groups, exclude=exclude, hidden=hidden), rays
 
 
 @described(unit="m", labels=_beam_labels, cpu_only=True)

@@ -1,11 +1,13 @@
 """Meshes in the formats that makers use, and the cache of converted ones."""
 
+import io
 import pickle
 
 import mujoco
 import numpy as np
 import pytest
 import trimesh
+from PIL import Image
 from urdfs import (
     CORNERS,
     FACES,
@@ -27,6 +29,7 @@ from urdfs import (
 
 from haltere import ManagedEnvironment, ModelFile, ObservationManager, TorqueActionManager, World
 from haltere.physics.files.meshes import converting
+from haltere.physics.files.meshes.companions import to_png
 from haltere.physics.model.scene import Scene
 
 TURNED = CORNERS[:, [0, 2, 1]] * (1, -1, 1)  # y has become z
@@ -111,6 +114,91 @@ def test_a_urdf_for_ros_ignores_the_up_axis_as_ros_does(tmp_path):
 def test_a_links_centre_of_mass_decides_the_up_axis(load, corners):
     centre = " ".join(map(str, corners.mean(axis=0)))
     assert_has_corners(load("m.dae", dae(up="Y_UP"), mass=inertial(at=centre)), corners)
+
+
+@pytest.mark.parametrize("corners", [CORNERS, TURNED])
+def test_a_links_centre_of_mass_decides_whether_a_glb_has_y_up(load, corners):
+    centre = " ".join(map(str, corners.mean(axis=0)))
+    assert_has_corners(load("m.glb", glb(), mass=inertial(at=centre)), corners)
+
+
+def test_the_user_may_keep_a_glb_as_it_is_written(load):
+    assert_has_corners(load("m.glb", glb(), up_axis=False), CORNERS)
+
+
+def counted_back(corners):
+    faces = "".join(f"f {a} {b} {c}\n" for a, b, c in FACES - 4)
+    return "o part\n" + obj(corners, FACES[:0]) + faces
+
+
+LINES = '<linestrips><input semantic="VERTEX" source="#v" offset="0"/><p>0 1 2</p></linestrips>'
+PADDED = trimesh.Trimesh(CORNERS, FACES).export(file_type="stl") + bytes(2)
+ODD_FILES = {
+    "negative.obj": (counted_back(CORNERS) + counted_back(CORNERS + 1), [CORNERS, CORNERS + 1]),
+    "lines.dae": (dae().replace("</mesh>", f"{LINES}</mesh>"), [CORNERS]),
+    "commas.dae": (
+        dae(unit="0,1", node="<translate>0,5 0,5 0,5</translate>"),
+        [CORNERS / 10 + 0.05],
+    ),
+    "padded.stl": (PADDED, [CORNERS]),
+}
+
+
+@pytest.mark.parametrize("shape", [collision, visual])
+@pytest.mark.parametrize("name", ODD_FILES)
+def test_an_oddly_written_mesh_arrives_whole(load, name, shape):
+    content, corners = ODD_FILES[name]
+    assert_has_corners(load(name, content, shape), np.vstack(corners))
+
+
+def test_a_collision_mesh_of_which_a_part_is_unreadable_is_refused(load):
+    broken = '<geometry id="b"><mesh><unheard_of/></mesh></geometry></library_geometries>'
+    with pytest.raises(ValueError, match="cannot read 1 of the shapes"):
+        load("m.dae", dae().replace("</library_geometries>", broken))
+
+
+def test_a_compressed_gltf_is_refused(load):
+    with pytest.raises(ValueError, match="compressed with KHR_draco"):
+        load("m.gltf", '{"extensionsRequired": ["KHR_draco_mesh_compression"]}')
+
+
+def test_a_text_stl_with_no_faces_is_no_shape(load):
+    assert load("m.stl", "solid frame\nendsolid frame\n").ngeom == 0
+
+
+def test_a_texture_of_16_bits_keeps_its_grey():
+    png = to_png(Image.fromarray(np.full((2, 2), 100 * 257, np.uint16)))
+    assert Image.open(io.BytesIO(png)).getpixel((0, 0)) == (100, 100, 100)
+
+
+def attaching(folder, child, own):
+    write(folder / "hand/hand.xml", f"<mujoco>{child}</mujoco>")
+    return write(
+        folder / "scene.xml",
+        f"""<mujoco><asset><mesh file="m.obj"/><model name="hand" file="hand/hand.xml"/></asset>
+          <worldbody>{own}<body><attach model="hand" body="h" prefix="hand/"/></body></worldbody>
+        </mujoco>""",
+    )
+
+
+def test_an_attached_model_keeps_its_own_mesh(tmp_path):
+    write(tmp_path / "m.obj", obj(10 * CORNERS))
+    write(tmp_path / "hand/parts/m.obj", obj())
+    child = """<compiler meshdir="parts"/><asset><mesh file="m.obj"/></asset>
+        <worldbody><body name="h"><joint/><geom type="mesh" mesh="m"/></body></worldbody>"""
+    assert World(attaching(tmp_path, child, "")).model.body("hand/h").mass == pytest.approx(1)
+
+
+def test_looking_up_names_leaves_an_attached_keyframe_as_mujoco_has_it(tmp_path):
+    write(tmp_path / "m.obj", obj(CORNERS + 1))
+    child = """<worldbody><body name="h"><joint/><geom size="1"/></body></worldbody>
+        <keyframe><key name="home" qpos=".3"/></keyframe>"""
+    own = '<body><freejoint align="true"/><geom type="mesh" mesh="m"/></body>'
+    scene = Scene(file := attaching(tmp_path, child, own))
+    scene.names("body")
+    np.testing.assert_array_equal(
+        scene.compile().key_qpos, mujoco.MjModel.from_xml_path(str(file)).key_qpos
+    )
 
 
 def test_the_user_has_the_last_word_on_the_up_axis(load):

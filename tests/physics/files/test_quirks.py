@@ -47,6 +47,25 @@ def test_a_mesh_is_found(tmp_path, name, place, more):
     assert_has_corners(World(file).model, CORNERS)
 
 
+def test_a_missing_packages_mesh_is_not_taken_from_another_package(tmp_path):
+    write(tmp_path / "arm/base.obj", obj())
+    shapes = (collision(mesh(f"package://{package}/base.obj")) for package in ("hand", "arm"))
+    with pytest.raises(FileNotFoundError, match="Put the package 'hand'"):
+        World(write(tmp_path / "arm/r.urdf", robot("".join(shapes))))
+
+
+@pytest.mark.parametrize(("limit", "span"), [('upper="1"', [0, 1]), ('lower="-1"', [-1, 0])])
+def test_a_limit_that_is_left_out_is_zero(tmp_path, limit, span):
+    text = robot().replace("continuous", "revolute").replace("<axis", f"<limit {limit}/><axis")
+    joint = World(write(tmp_path / "r.urdf", text)).model.joint("hinge")
+    assert (joint.limited.item(), joint.range.tolist()) == (True, span)
+
+
+def test_an_unknown_collision_shape_is_named(tmp_path):
+    with pytest.raises(ValueError, match="'arm' cannot collide: unknown geometry 'cone'"):
+        World(write(tmp_path / "r.urdf", robot(collision("<cone/>"))))
+
+
 def test_a_packages_folder_may_be_given(tmp_path):
     folder = write(tmp_path / "far/away/m.obj", obj()).parent
     file = write(tmp_path / "r.urdf", robot(collision(mesh("package://hand/m.obj"))))

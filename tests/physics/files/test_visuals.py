@@ -73,6 +73,15 @@ def test_a_missing_visual_mesh_warns_and_leaves_the_collision_shape_in_view(file
         assert World(file(visual(mesh("gone.dae")) + collision())).model.geom_group.tolist() == [0]
 
 
+@pytest.mark.parametrize("broken", ['<box size="1 1"/>', '<sphere radius="a"/>', mesh("nan.stl")])
+def test_a_broken_visual_warns_and_the_robot_loads(file, tmp_path, broken):
+    face = np.array([0, 0, 1, np.nan, 0, 0, 1, 0, 0, 0, 1, 0], "<f4").tobytes() + bytes(2)
+    write(tmp_path / "nan.stl", bytes(80) + (4).to_bytes(4, "little") + 4 * face)
+    with pytest.warns(UserWarning, match="without some of its looks"):
+        world = World(file(visual(broken) + collision()))
+    assert (world.model.geom_rgba[:, 3] > 0).sum() == 1
+
+
 def test_visuals_can_be_left_out(file):
     assert World(ModelFile(file(visual(mesh("gone.dae"))), visuals=False)).model.ngeom == 0
 
@@ -127,6 +136,7 @@ def test_lidar_sees_visuals_only_if_asked(file, groups, distance):
     class Scan(ManagedEnvironment):
         def config(self):
             self.scene.spec.worldbody.add_site(name="eye", pos=(-1, 0, 0))
+            self.scene.spec.worldbody.add_geom(size=(1, 0, 0), pos=(0, 9, 0), group=1)
             params = {"site": "eye", "num_rays": 1, "fov": 1, "groups": groups}
             ObservationManager(self, {"range": {"fn": terms.lidar, "params": params}})
 

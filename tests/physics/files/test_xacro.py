@@ -109,6 +109,19 @@ def test_a_file_cannot_reach_pythons_machinery(weigh, tmp_path, monkeypatch, tex
     assert not (tmp_path / "MARK").exists()
 
 
+def test_a_missing_packages_macros_are_not_taken_from_another_package(weigh, tmp_path):
+    write(tmp_path / "package.xml", "<package><name>arm</name></package>")
+    write(tmp_path / "sizes.xacro", PART.format('<xacro:property name="m" value="7"/>'))
+    with pytest.raises(FileNotFoundError, match="needs the package 'hand'"):
+        weigh("${m}", '<xacro:include filename="$(find hand)/sizes.xacro"/>')
+
+
+def test_a_call_without_the_prefix_is_refused(weigh, tmp_path):
+    write(tmp_path / "leg.xacro", PART.format('<xacro:macro name="leg"><link/></xacro:macro>'))
+    with pytest.raises(ValueError, match="call it as <xacro:leg>"):
+        weigh("1", '<xacro:include filename="leg.xacro"/><leg/>')
+
+
 def test_an_endless_macro_is_refused(weigh):
     with pytest.raises(ValueError, match="calls itself without end"):
         weigh(1, '<xacro:macro name="a"><xacro:a/></xacro:macro><xacro:a/>')

@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element, tostring
 from haltere._util.files import Stamps, stamps_of
 from haltere._util.names import unknown
 from haltere.physics.files.changes import Changes
-from haltere.physics.files.finder import Finder
+from haltere.physics.files.finder import Finder, declared_name
 from haltere.physics.files.model_file import ModelFile
 from haltere.physics.files.text import MAX_FILE, parse
 
@@ -24,6 +24,16 @@ _SUBSTITUTION = re.compile(r"\$[({]")
 # Where a package is said to be until a file in it is needed. Most are named only for Gazebo.
 _NOWHERE = Path("/package-not-found").absolute().as_posix()
 _XACROS_OWN = "arg", "attribute", "element", "if", "insert_block", "property", "unless"
+_URDFS_OWN = {
+    "link",
+    "joint",
+    "material",
+    "mujoco",
+    "gazebo",
+    "transmission",
+    "ros2_control",
+    "sensor",
+}
 _MAX_ATTEMPTS = 40  # each finds one more package
 _ADVICE = {
     "ArgException": "the argument {0!r} has no value: pass ModelFile(path, args={{{0!r}: VALUE}})",
@@ -74,7 +84,10 @@ def expand(root: Element, file: Path, source: ModelFile, finder: Finder) -> Elem
         _remembered[file] = inputs, stamps_of(answer["read"]), answer
     for name in args.keys() - answer["arguments"]:
         raise ValueError(f"{file}: {unknown('xacro argument', name, answer['arguments'])}")
-    return parse(answer["text"].replace(_NOWHERE, "package:/"), file)
+    plain = parse(answer["text"].replace(_NOWHERE, "package:/"), file)
+    for name in sorted({child.tag for child in plain} & set(answer["macros"]) - _URDFS_OWN):
+        raise ValueError(f"{file}: xacro no longer expands <{name}>; call it as <xacro:{name}>")
+    return plain
 
 
 def _expanded(text: str, file: Path, args: dict[str, str], finder: Finder) -> Answer:
@@ -91,9 +104,15 @@ def _expanded(text: str, file: Path, args: dict[str, str], finder: Finder) -> An
         elif cause == "FileNotFoundError" and subject.startswith(_NOWHERE):
             package, _, inside = subject.removeprefix(f"{_NOWHERE}/").partition("/")
             finder.find("file", f"package://{package}/{inside}")  # it raises if there is none
-            roots = [root for root in finder.package_folders(package) if (root / inside).exists()]
+            # A folder that says that it is another package does not lend its macros to this one.
+            roots = [
+                root
+                for root in finder.package_folders(package)
+                if (root / inside).exists() and declared_name(root) is None
+            ]
             if not roots:
-                break
+                advice = f"pass ModelFile(path, packages={{{package!r}: FOLDER}})"
+                raise FileNotFoundError(f"{file} needs the package {package!r}: {advice}")
             packages[package] = str(roots[0])
         else:
             break
@@ -104,7 +123,7 @@ def _expanded(text: str, file: Path, args: dict[str, str], finder: Finder) -> An
 
 
 def _folder_of(package: str, finder: Finder) -> str:
-    folders = [finder.given[package]] if package in finder.given else finder.named_folders(package)
+    folders = finder.named_folders(package)
     return str(folders[0]) if folders else f"{_NOWHERE}/{package}"
 
 

@@ -26,6 +26,12 @@ class Finder:
         self.folder = folder
         self.given = {name: Path(path).expanduser().resolve() for name, path in packages.items()}
         self._packages: dict[str, list[Path]] = {}
+        self._addresses: set[tuple[str, str]] = set()
+
+    def expect(self, names: Iterable[str]) -> None:
+        """Note the names of all the model's files, so that one is not mistaken for another."""
+        matches = filter(None, map(_IN_PACKAGE.fullmatch, names))
+        self._addresses |= {(unquote(found[1]), unquote(found[2])) for found in matches}
 
     def find(self, what: str, name: str, subfolder: str = "", *, widely: bool = True) -> Path:
         """The file that an address or a path names.
@@ -35,25 +41,40 @@ class Finder:
             widely: Whether a path may also start above the model's folder, or have moved.
         """
         name = name.strip().replace("\\", "/")
-        advice = ""
         if name.startswith("file://"):
             name = unquote(name.removeprefix("file://"))
+        advice, taken = "", []
         if address := _IN_PACKAGE.fullmatch(name):
             package, inside = map(unquote, address.groups())
-            roots = self.package_folders(package)
-            advice = (
-                f". Put the package {package!r} beside or above {self.folder}, or its parent on "
-                f"ROS_PACKAGE_PATH, or pass ModelFile(path, packages={{{package!r}: FOLDER}})"
-            )
+            places = [root / inside for root in self.package_folders(package)]
+            expected = [root / inside for root in self.named_folders(package)]
+            if not expected:
+                others = [other for other, path in self._addresses if path == inside]
+                taken = [root / inside for other in others for root in self.named_folders(other)]
+                advice = (
+                    f". Put the package {package!r} beside or above {self.folder}, or its parent "
+                    "on ROS_PACKAGE_PATH, or pass "
+                    f"ModelFile(path, packages={{{package!r}: FOLDER}})"
+                )
         else:
             inside = name
             roots = [self.folder / subfolder, self.folder]
             roots += self.folder.parents[:_OWN_DEPTH] if widely else []
-        places = [root / inside for root in roots]
-        if found := first_file(places) or first_file(self._moved(inside) if widely else []):
+            places = expected = [root / inside for root in roots]
+        found = first_file(places) or first_file(self._moved(inside) if widely else [])
+        if found and found not in taken:  # which the model names as a file of another package
             check_size(found)
             return found
-        raise FileNotFoundError(f"cannot find the {what} {name} in {folders_of(places)}{advice}")
+        searched = folders_of(expected or places)
+        raise FileNotFoundError(f"cannot find the {what} {name} in {searched}{advice}")
+
+    def is_elsewhere(self, name: str, found: Path, subfolder: str) -> bool:
+        """Whether a file was found by a guess."""
+        if address := _IN_PACKAGE.fullmatch(name):
+            package, inside = map(unquote, address.groups())
+            return found not in [root / inside for root in self.named_folders(package)]
+        path = unquote(name.removeprefix("file://")) if name.startswith("file://") else name
+        return found != self.folder / subfolder / path
 
     def _moved(self, path: str) -> list[Path]:
         """A robot that was copied out of a larger tree has lost the first folders of its paths."""
@@ -65,33 +86,30 @@ class Finder:
         """The folders that may be this package, the most likely first."""
         if package in self.given:
             return [self.given[package]]
-        if package not in self._packages:
-            # A downloaded package is often renamed, so any folder above the file may be it.
-            above = [self.folder, *self.folder.parents]
-            self._packages[package] = [*self.named_folders(package), *above]
-        return self._packages[package]
+        # A downloaded package is often renamed, so any folder above the file may be it.
+        return [*self.named_folders(package), self.folder, *self.folder.parents]
 
     def named_folders(self, package: str) -> list[Path]:
-        """Those that have the package's name, or a `package.xml` that gives it."""
+        """The one that was given, or those that have that name or a `package.xml` that gives it."""
+        if package in self.given:
+            return [self.given[package]]
+        if package not in self._packages:
+            self._packages[package] = self._search(package)
+        return self._packages[package]
+
+    def _search(self, package: str) -> list[Path]:
         above = [self.folder, *self.folder.parents]
         installed = [prefix / "share" for prefix in _paths_in("AMENT_PREFIX_PATH")]
         parents = [*above, *_paths_in("ROS_PACKAGE_PATH"), *installed]
-        found = [folder for folder in above if _declared_name(folder) == package]
+        found = [folder for folder in above if declared_name(folder) == package]
         found += [parent / package for parent in parents if os.path.exists(parent / package)]  # noqa: PTH110
         if found:
             return found
         for parent in [*above[:-1][:_WORKSPACE_DEPTH], *_paths_in("ROS_PACKAGE_PATH")]:
             for folder in _listed(parent):
-                found += [folder] if _declared_name(folder) == package else []
-                found += [folder / package] if _declared_name(folder / package) == package else []
+                found += [folder] if declared_name(folder) == package else []
+                found += [folder / package] if declared_name(folder / package) == package else []
         return found
-
-
-def is_elsewhere(name: str, found: Path, folder: Path) -> bool:
-    """Whether a file was found by a guess. A relative `name` should start from `folder`."""
-    if address := _IN_PACKAGE.fullmatch(name):
-        return not found.as_posix().endswith(unquote(address[2]))
-    return found != folder / (unquote(name[7:]) if name.startswith("file://") else name)
 
 
 def first_file(places: list[Path]) -> Path | None:
@@ -119,7 +137,7 @@ def _listed(folder: Path) -> Iterator[Path]:
         yield from sorted(folder.iterdir())
 
 
-def _declared_name(folder: Path) -> str | None:
+def declared_name(folder: Path) -> str | None:
     try:
         name = _PACKAGE_NAME.search((folder / "package.xml").read_text("utf-8", "replace"))
     except OSError:

@@ -9,7 +9,7 @@ import mujoco
 
 from haltere.physics.files.changes import Changes
 from haltere.physics.files.expanding import drop_undefined_macros, expand, has_xacro
-from haltere.physics.files.finder import Finder, is_elsewhere
+from haltere.physics.files.finder import Finder
 from haltere.physics.files.meshes.assets import Assets, mujoco_reads
 from haltere.physics.files.model_file import ModelFile
 from haltere.physics.files.text import check_included, check_size, parse, read_text
@@ -77,10 +77,10 @@ def prepare(
     finder = finder or Finder(Path(spec.modelfiledir).resolve(), {})
     changes = changes or Changes([])
     assets = Assets(spec, changes)
-    assets.upright = up_axis is not False
+    assets.upright = dict.fromkeys(assets.upright, up_axis is not False)
     provided = set(spec.assets)
     for mesh in _meshes_in_use(spec):
-        if mesh.file and mesh.file not in provided:
+        if mesh.file and mesh.file not in provided and _is_ours_to_find(spec, mesh):
             _locate(spec, mesh, finder, assets, changes)
     for field in spec.hfields:
         check_size(finder.folder / spec.meshdir / field.file)
@@ -100,7 +100,11 @@ def check_meshes_exist(spec: mujoco.MjSpec, error: ValueError) -> None:
     """Once MuJoCo has failed to open a file, say which folders were searched for it."""
     finder = Finder(Path(spec.modelfiledir).resolve(), {})
     for mesh in _meshes_in_use(spec):
-        if mesh.file and PureWindowsPath(mesh.file).name in str(error):
+        if (
+            mesh.file
+            and PureWindowsPath(mesh.file).name in str(error)
+            and _is_ours_to_find(spec, mesh)
+        ):
             finder.find("mesh", _name_of(spec, mesh.file), mesh.compiler.meshdir, widely=False)
 
 
@@ -122,15 +126,19 @@ def _load_urdf(
         spec, losses = read_urdf(robot, source, finder, changes)
     except ValueError as error:
         raise ValueError(f"cannot read {file}: {one_line(error)}") from None
-    if losses := list(dict.fromkeys(losses)):
-        changes.note("Some meshes, colours or textures of the visuals are lost, in", file.name)
-        more = f" ({len(losses) - 1} more are left out too)" if len(losses) > 1 else ""
-        warnings.warn(
-            f"{file.name} loads without some of its looks: {losses[0]}{more}. "
-            "ModelFile(path, visuals=False) reads no visuals",
-            stacklevel=2,
-        )
+    if losses:
+        warn_of_losses(file.name, list(dict.fromkeys(losses)), changes)
     return spec
+
+
+def warn_of_losses(title: str, losses: list[str], changes: Changes) -> None:
+    changes.note("Some meshes, colours or textures of the visuals are lost, in", title)
+    more = f" ({len(losses) - 1} more are left out too)" if len(losses) > 1 else ""
+    warnings.warn(
+        f"{title} loads without some of its looks: {losses[0]}{more}. "
+        "ModelFile(path, visuals=False) reads no visuals",
+        stacklevel=2,
+    )
 
 
 def _meshes_in_use(spec: mujoco.MjSpec) -> list[mujoco.MjsMesh]:
@@ -138,6 +146,11 @@ def _meshes_in_use(spec: mujoco.MjSpec) -> list[mujoco.MjsMesh]:
         return spec.meshes
     solid = {geom.meshname for geom in spec.geoms if geom.contype or geom.conaffinity}
     return [mesh for mesh in spec.meshes if mesh.name in solid]
+
+
+def _is_ours_to_find(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh) -> bool:
+    """An attached model's paths start from its own folder, which only MuJoCo knows."""
+    return mesh.compiler is spec.compiler or mesh.file.startswith(_ADDRESSES)
 
 
 def _name_of(spec: mujoco.MjSpec, name: str) -> str:
@@ -154,10 +167,10 @@ def _locate(
     except FileNotFoundError:
         if name.startswith(_ADDRESSES):
             raise
-        return  # MuJoCo may know better, as it does for the meshes of an attached model
+        return  # MuJoCo may know better, as it does for the meshes of an included file
     if file == expected and (mesh.content_type or mujoco_reads(file)):
         return
-    if is_elsewhere(name, file, finder.folder / mesh.compiler.meshdir):
+    if finder.is_elsewhere(name, file, mesh.compiler.meshdir):
         changes.note("Files are found elsewhere than their paths say", file.name)
     if spec.strippath:  # MuJoCo would strip the new path too
         for asset in (*spec.meshes, *spec.hfields, *spec.textures, *spec.skins):

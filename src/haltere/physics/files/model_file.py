@@ -17,8 +17,8 @@ class ModelFile:
         args: The values of a xacro file's arguments.
         packages: The folder of each ROS package that Haltere does not find by itself.
         visuals: Whether to read a URDF's `<visual>` shapes.
-        up_axis: Whether COLLADA meshes are turned so that their up axis is z. By default they are,
-            unless a URDF shows that it was written for ROS, which ignores that axis.
+        up_axis: Whether COLLADA and glTF meshes are turned so that their up axis is z. By default
+            they are, unless a URDF shows that it was written for a program that ignores that axis.
         repair_inertia: Whether to begin with `scene.repair_inertia()`.
     """
 

@@ -1,7 +1,8 @@
-"""Whether a URDF means its COLLADA meshes to be turned so that their up axis is z.
+"""Whether a URDF means its COLLADA or glTF meshes to be turned so that their up axis is z.
 
-ROS and Gazebo ignore that axis, and other programs follow it. Robots are published for both, and
-say nothing about it. But in the wrong reading, the meshes do not lie along their links.
+Some programs, such as ROS and SAPIEN, ignore that axis, and others follow it. Robots are
+published for both, and say nothing about it. But in the wrong reading, the meshes do not lie along
+their links.
 """
 
 import itertools

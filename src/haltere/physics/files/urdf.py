@@ -17,13 +17,19 @@ from haltere.physics.divergence import stop_log_file
 from haltere.physics.files.changes import Changes
 from haltere.physics.files.finder import Finder
 from haltere.physics.files.model_file import ModelFile
-from haltere.physics.files.urdf_shapes import Shapes
+from haltere.physics.files.urdf_shapes import Shapes, numbers_in
 
 SIMULATED = "link", "joint", "material", "mujoco"
 """The children of `<robot>` that describe it. The others are for Gazebo and for controllers."""
 
 _SINGLE = "axis", "dynamics", "geometry", "inertia", "inertial", "limit", "mass", "mimic", "origin"
-_GEOMETRIES = "box", "capsule", "cylinder", "mesh", "sphere"
+_GEOMETRIES: dict[str, dict[str, int]] = {  # and how many numbers their attributes have
+    "box": {"size": 3},
+    "capsule": {"radius": 1, "length": 1},
+    "cylinder": {"radius": 1, "length": 1},
+    "mesh": {},
+    "sphere": {"radius": 1},
+}
 _TENSOR = "ixx", "iyy", "izz", "ixy", "ixz", "iyz"
 _IMPOSSIBLE = "-1e-12"  # MuJoCo would take NaN for "not given". It refuses this, until a repair
 
@@ -36,11 +42,13 @@ def read_urdf(
     _check_tree(robot)
     compiler = robot.find("mujoco/compiler")
     discard = None if compiler is None else compiler.get("discardvisual")
+    losses: list[str] = []
     for part in (*robot.findall("link"), *robot.findall("joint")):
         if not source.visuals or discard == "true":
             part[:] = [child for child in part if child.tag != "visual"]
         _drop_repeats(part, changes)
         _tidy(part, changes)
+        losses += _drop_broken_visuals(part)
     spec = _read_by_mujoco(_skeleton(robot))
     spec.modelfiledir = f"{finder.folder}/"
     shapes = Shapes(spec, robot, finder, changes, keeps_names=discard == "false")
@@ -53,7 +61,7 @@ def read_urdf(
     for joint in robot.findall("joint"):
         _note_ignored_limits(spec, joint, changes)
     _exclude_base_from_its_children(spec)
-    return spec, shapes.losses
+    return spec, losses + shapes.losses
 
 
 def _float_in_world(robot: Element, changes: Changes) -> None:
@@ -107,6 +115,12 @@ def _tidy(part: Element, changes: Changes) -> None:
         if kind is None or (shape.tag == "visual" and kind.tag not in _GEOMETRIES):
             part.remove(shape)
             changes.note("Shapes of no known geometry are left out, in", part.attrib["name"])
+        elif kind.tag not in _GEOMETRIES:
+            cause = unknown("geometry", kind.tag, _GEOMETRIES)
+            raise ValueError(f"link {part.get('name')!r} cannot collide: {cause}")
+    for limit in part.findall("limit"):
+        if "lower" in limit.attrib or "upper" in limit.attrib:  # MuJoCo would take one for none
+            limit.attrib = {"lower": "0", "upper": "0"} | limit.attrib
     for inertial in part.findall("inertial"):
         mass, tensor = (_child(inertial, tag) for tag in ("mass", "inertia"))
         if not _is_finite(mass.attrib.setdefault("value", "0")):
@@ -114,6 +128,20 @@ def _tidy(part: Element, changes: Changes) -> None:
         tensor.attrib = dict.fromkeys(_TENSOR, "0") | tensor.attrib
         if not all(_is_finite(tensor.attrib[key]) for key in _TENSOR):
             tensor.attrib = dict(zip(_TENSOR, [_IMPOSSIBLE] * 3 + ["0"] * 3, strict=True))
+
+
+def _drop_broken_visuals(part: Element) -> list[str]:
+    """Say which were dropped. The robot moves the same without them."""
+    losses = []
+    for shape in part.findall("visual"):
+        kind = shape.findall("geometry/*")[0]
+        try:
+            for key, count in _GEOMETRIES[kind.tag].items():
+                numbers_in(kind, key, count)
+        except ValueError as error:
+            part.remove(shape)
+            losses.append(f"in link {part.get('name')!r}, {error}")
+    return losses
 
 
 def _child(parent: Element, tag: str) -> Element:

@@ -10,8 +10,8 @@ import mujoco
 import numpy as np
 
 from haltere.physics.files.changes import Changes
-from haltere.physics.files.finder import Finder, is_elsewhere
-from haltere.physics.files.meshes.assets import Assets, is_empty_stl
+from haltere.physics.files.finder import Finder
+from haltere.physics.files.meshes.assets import WITH_UP_AXIS, Assets, is_empty_stl
 from haltere.physics.files.meshes.cache import MeshPart
 from haltere.physics.files.up_axis import PlacedMesh, fits_turned
 
@@ -50,6 +50,7 @@ class Shapes:
         self._finder = finder
         self._changes = changes
         self._keeps_names = keeps_names
+        finder.expect(mesh.get("filename", "") for mesh in robot.iter("mesh"))
         self._strips_paths = spec.strippath
         self._assets = Assets(spec, changes)
         self.losses = self._assets.losses
@@ -64,14 +65,16 @@ class Shapes:
                 self._definitions.setdefault(material.get("name"), material)
 
     def choose_up_axis(self, robot: Element, chosen: bool | None) -> None:
-        """Before `fill`. Meshes that fit either way are read as in ROS if it addresses them."""
-        if chosen is None:
-            links = [(self._spec.body(link.get("name")), link) for link in robot.findall("link")]
-            placed = [(body, self._with_up_axis(body, link)) for body, link in links]
-            chosen = fits_turned([(body, meshes) for body, meshes in placed if meshes])
+        """Before `fill`. COLLADA that fits either way is read as in ROS, if it is addressed so."""
         names = [mesh.get("filename", "") for mesh in robot.iter("mesh")]
         is_for_ros = any(name.startswith(("package://", "model://", "file://")) for name in names)
-        self._assets.upright = not is_for_ros if chosen is None else chosen
+        links = [(self._spec.body(link.get("name")), link) for link in robot.findall("link")]
+        for kind, usual in ("COLLADA", not is_for_ros), ("glTF", True):
+            upright = chosen
+            if upright is None:
+                placed = [(body, self._with_up_axis(body, link, kind)) for body, link in links]
+                upright = fits_turned([(body, meshes) for body, meshes in placed if meshes])
+            self._assets.upright[kind] = usual if upright is None else upright
 
     def fill(self, body: mujoco.MjsBody, link: Element) -> None:
         solids, shown = [], 0
@@ -96,11 +99,14 @@ class Shapes:
                 geom.group = _HIDDEN_GROUP
             self._changes.note("Collision shapes are in group 3, behind the visuals of", body.name)
 
-    def _with_up_axis(self, body: mujoco.MjsBody, link: Element) -> list[PlacedMesh]:
+    def _with_up_axis(self, body: mujoco.MjsBody, link: Element, kind: str) -> list[PlacedMesh]:
         placed = []
         for shape, geom in _shapes_of(body, link):
             mesh = shape.find("geometry/mesh")
-            if mesh is not None and mesh.get("filename", "").lower().endswith(".dae"):
+            if (
+                mesh is not None
+                and WITH_UP_AXIS.get(Path(mesh.get("filename", "")).suffix.lower()) == kind
+            ):
                 with contextlib.suppress(OSError, ValueError):  # `fill` reports it
                     file = self._find("mesh", mesh, self._spec.meshdir)
                     made = self._assets.as_written(file, split=shape.tag == "visual")
@@ -186,7 +192,7 @@ class Shapes:
         if (name, subfolder) not in self._found:
             self._found[name, subfolder] = self._finder.find(what, name, subfolder)
         file = self._found[name, subfolder]
-        if is_elsewhere(name, file, self._finder.folder / subfolder):
+        if self._finder.is_elsewhere(name, file, subfolder):
             self._changes.note("Files are found elsewhere than their paths say", file.name)
         return file
 
@@ -235,18 +241,18 @@ def _shapes_of(body: mujoco.MjsBody, link: Element) -> list[tuple[Element, mujoc
 
 
 def _rgba(colour: Element) -> list[float]:
-    *rgb, alpha = [*_numbers(colour, "rgba", 3, 4), 1.0][:4]
+    *rgb, alpha = [*numbers_in(colour, "rgba", 3, 4), 1.0][:4]
     if max(*rgb, alpha) > 2:  # some exporters count to 255
         return [value / 255 for value in rgb] + [alpha / 255 if alpha > 1 else alpha]
     return [*rgb, alpha]
 
 
 def _scale(mesh: Element) -> tuple[float, ...]:
-    numbers = _numbers(mesh, "scale", 1, 3) if mesh.get("scale") else [1.0]
+    numbers = numbers_in(mesh, "scale", 1, 3) if mesh.get("scale") else [1.0]
     return tuple(numbers * (3 // len(numbers)))
 
 
-def _numbers(element: Element, key: str, *counts: int) -> list[float]:
+def numbers_in(element: Element, key: str, *counts: int) -> list[float]:
     text = element.get(key, "")
     try:
         numbers = [float(word) for word in text.split()]

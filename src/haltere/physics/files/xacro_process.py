@@ -12,6 +12,7 @@ import builtins
 import contextlib
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from xml.dom import minidom
 import xacro
 from xacrodoc import XacroDoc, packages
 
+_MACRO = re.compile(r"""<xacro:macro\s[^>]*?\bname=["']([\w.-]+)""")
 _MAX_MEMORY = 2 << 30  # bytes
 _EXPRESSION, _EVAL = "<expression>", "<string>"  # xacro's file names for ${...} and $(eval ...)
 _IN_EVAL = {"list", "dict", "map", "str", "float", "int", "bool", "len", "min", "max", "round"}
@@ -128,7 +130,14 @@ def main() -> None:
     sys.addaudithook(guard)
     with contextlib.redirect_stdout(sys.stderr):
         answer = _expand(request)
-    print(json.dumps(answer | {"read": guard.read}))
+    read = list(guard.read)
+    sources = [
+        Path(name).read_text("utf-8", "replace")
+        for name in set(xacro.all_includes)
+        if Path(name).is_file()
+    ]
+    macros = _MACRO.findall(" ".join([request["text"], *sources]))
+    print(json.dumps(answer | {"read": read, "macros": macros}))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """`Compiler`: from a spec to a model, with the repairs that only compiling shows the need for."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PureWindowsPath
@@ -8,10 +9,19 @@ import mujoco
 import numpy as np
 
 from haltere.physics.files.changes import Changes
-from haltere.physics.files.loading import check_meshes_exist, checked_materials, one_line
-from haltere.physics.files.meshes.thin import mend_thin_mesh
+from haltere.physics.files.loading import (
+    check_meshes_exist,
+    checked_materials,
+    one_line,
+    warn_of_losses,
+)
+from haltere.physics.files.meshes.thin import mend_thin_mesh, mesh_named_in
+from haltere.physics.files.urdf_shapes import VISUAL
 from haltere.physics.model.inertia import TOKEN, mend_impossible, weigh_down
 
+_OF_A_MESH = re.compile(
+    r".*\b(mesh|vertex|vertices|faces?|normals?|STL|OBJ)\b"
+)  # in its first line
 _STAND_IN = 0.1 * np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]])  # a tetrahedron, in m
 
 
@@ -39,7 +49,9 @@ class Compiler:
     def outline(self) -> mujoco.MjModel:
         """The same names, ids and settings, but not the meshes, which take nearly all the time."""
         spec = self._spec
-        if not spec.compiler.discardvisual:  # that would delete meshes while they are replaced
+        # The first would delete meshes while they are replaced. With the second, a start pose is
+        # that of a centre of mass, and compiling writes it into the keyframes.
+        if not spec.compiler.discardvisual and not (spec.keys and _aligns(spec)):
             with self._tolerating_no_mass(), _stand_ins(spec):
                 try:
                     return checked_materials(spec).compile()
@@ -54,8 +66,22 @@ class Compiler:
             except ValueError as error:
                 if "opening file" in str(error) or "resource not found" in str(error):
                     check_meshes_exist(self._spec, error)
-                if not mend_thin_mesh(self._spec, error, self._changes):
+                if not (mend_thin_mesh(self._spec, error, self._changes) or self._drop_look(error)):
                     raise ValueError(f"cannot compile {self._title}: {one_line(error)}") from None
+
+    def _drop_look(self, error: ValueError) -> bool:
+        """If the error is about a mesh that only a URDF's visuals use, go on without it."""
+        mesh = mesh_named_in(self._spec, error)
+        if mesh is None or not _OF_A_MESH.match(str(error)):  # its link often has the same name
+            return False
+        users = [geom for geom in self._spec.geoms if geom.meshname == mesh.name]
+        if not users or not all(geom.name.startswith(VISUAL) for geom in users):
+            return False
+        warn_of_losses(self._title, [f"{mesh.file}: {one_line(error)}"], self._changes)
+        mesh.file, mesh.uservert, mesh.scale = "", 0.01 * _STAND_IN.ravel(), (1, 1, 1)
+        for geom in users:  # they stay, since managers may know the ids of the geoms behind them
+            geom.rgba[3] = 0
+        return True
 
     @contextmanager
     def _tolerating_no_mass(self) -> Iterator[None]:
@@ -68,6 +94,10 @@ class Compiler:
             yield
         finally:
             compiler.boundmass, compiler.boundinertia = bounds
+
+
+def _aligns(spec: mujoco.MjSpec) -> bool:
+    return spec.compiler.alignfree or any(joint.align == 1 for joint in spec.joints)
 
 
 @contextmanager

@@ -157,8 +157,7 @@ class Scene:
 
     def free(self, body: str) -> None:
         """Give the robot that `body` belongs to a free joint, unless it has one."""
-        # A keyframe may hold the pose of a body's centre of mass, which depends on its meshes.
-        model = self.compiled() if self._spec is not None and self._spec.keys else self.outline()
+        model = self.outline()
         root = model.body(model.body_rootid[names_in(model, "body").index(body)])
         if root.dofnum[0] == 6:
             return

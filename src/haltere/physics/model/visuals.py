@@ -21,13 +21,6 @@ def visual_geoms(model: mujoco.MjModel) -> Array:
     return np.char.startswith(_geom_names(model), VISUAL) & _only_shown(model)
 
 
-def groups_without_visuals(model: mujoco.MjModel) -> list[int] | None:
-    """The groups of all other geoms, or `None`, which stands for all, if there are no visuals."""
-    visual = visual_geoms(model)
-    groups = np.unique(model.geom_group[~visual].clip(0, mujoco.mjNGROUP - 1)).tolist()
-    return groups if visual.any() and groups else None
-
-
 def spans_without_visuals(model: mujoco.MjModel) -> dict[str, Array]:
     """Values of `body_geomadr` and `body_geomnum` with which a step passes over the visuals.
 

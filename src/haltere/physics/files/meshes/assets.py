@@ -1,5 +1,6 @@
 """`Assets`: a spec's meshes and textures, converted where MuJoCo cannot read them as they are."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -9,7 +10,9 @@ import mujoco
 from haltere.physics.files.changes import Changes
 from haltere.physics.files.meshes.cache import Conversion, MeshPart, converted
 
+WITH_UP_AXIS = {".dae": "COLLADA", ".glb": "glTF", ".gltf": "glTF"}
 _STL_HEADER, _STL_FACE = 84, 50  # bytes
+_LONGEST_EMPTY = 1000  # bytes
 _MAX_STL_FACES = 200_000  # MuJoCo refuses more
 _CONVERTED = "Meshes are converted to a format that MuJoCo reads"
 
@@ -18,14 +21,14 @@ class Assets:
     """Its methods return the names under which MuJoCo finds the results.
 
     Attributes:
-        upright: Whether the up axis of a COLLADA file is turned to z.
+        upright: For each of `WITH_UP_AXIS`, whether that axis is turned to z.
         losses: What could not be found or read, and was left out.
     """
 
     def __init__(self, spec: mujoco.MjSpec, changes: Changes) -> None:
         self._spec = spec
         self._changes = changes
-        self.upright = True
+        self.upright = dict.fromkeys(WITH_UP_AXIS.values(), True)
         self._done: dict[tuple[Path, str], Conversion] = {}
         self.losses: list[str] = []
 
@@ -56,11 +59,15 @@ class Assets:
 
     def _mesh(self, file: Path, *, split: bool) -> Conversion:
         made = self.as_written(file, split=split)
-        if made.up != "z" and self.upright:
-            made = self._convert(file, split=split, upright=True)
-            self._changes.note("COLLADA meshes are turned so that their up axis is z", file.name)
-        elif made.up != "z":
-            self._changes.note("The up axis of COLLADA meshes is ignored, as in ROS", file.name)
+        if made.up != "z":
+            kind = WITH_UP_AXIS[file.suffix.lower()]
+            if self.upright[kind]:
+                made = self._convert(file, split=split, upright=True)
+                self._changes.note(
+                    f"{kind} meshes are turned so that their up axis is z", file.name
+                )
+            else:
+                self._changes.note(f"The up axis of {kind} meshes is ignored", file.name)
         self._changes.note(_CONVERTED, file.name)
         return made
 
@@ -86,11 +93,12 @@ def mujoco_reads(file: Path) -> bool:
 
 def is_empty_stl(file: Path) -> bool:
     """CAD exporters write a bare header for a link that is only a frame."""
-    is_header = file.suffix.lower() == ".stl" and file.stat().st_size in (
-        _STL_HEADER - 4,
-        _STL_HEADER,
-    )
-    return is_header and not any(file.read_bytes()[_STL_HEADER - 4 :])
+    if file.suffix.lower() != ".stl" or file.stat().st_size > _LONGEST_EMPTY:
+        return False
+    content = file.read_bytes()
+    if len(content) in (_STL_HEADER - 4, _STL_HEADER) and not any(content[_STL_HEADER - 4 :]):
+        return True
+    return bool(re.fullmatch(rb"\s*solid.*\s*endsolid.*\s*", content))
 
 
 def _has_several_objects(file: Path) -> bool:

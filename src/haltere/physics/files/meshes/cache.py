@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from haltere._util.files import replacing, stamps_of
 
-_FOLDER = "meshes-1"  # count up whenever a conversion would give other results
+_FOLDER = "meshes-2"  # count up whenever a conversion would give other results
 _writing = threading.Lock()  # `replacing` keeps processes apart, but not threads
 
 

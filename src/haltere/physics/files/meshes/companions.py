@@ -22,6 +22,7 @@ class Companions:
     def __init__(self, mesh: Path, conversion: Conversion) -> None:
         self._mesh = mesh
         self._conversion = conversion
+        self.lost_shapes = 0
         self._textures: dict[str, bytes | None] = {}
 
     def get(self, name: str) -> bytes:
@@ -56,6 +57,8 @@ class Companions:
 
 
 def to_png(image: Image.Image) -> bytes:
+    if image.mode.startswith("I"):  # 16 bits of grey, which `convert` would clip
+        image = image.convert("I").point(lambda value: value / 257)
     stream = io.BytesIO()
     image.convert("RGBA").convert("RGB").save(stream, "PNG", compress_level=1)
     return stream.getvalue()

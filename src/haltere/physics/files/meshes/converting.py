@@ -1,6 +1,8 @@
 """From any mesh's file to files that MuJoCo reads. Importing this is slow, because of trimesh."""
 
 import io
+import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -18,12 +20,16 @@ from haltere.physics.files.meshes.triangles import TURNS, Triangles, joined, to_
 
 FORMATS = ".dae", ".glb", ".gltf", ".obj", ".ply", ".stl"
 _MAX_CUBE_SIDE = 1024  # pixels
+_COMPRESSED = re.compile(rb"KHR_draco_mesh_compression|(?:EXT|KHR)_meshopt_compression")
 
 
 def convert_mesh(file: Path, *, split: bool, upright: bool) -> Conversion:
     """One part, or with `split`, one for each look. `upright` follows COLLADA's up axis."""
     conversion = Conversion()
-    pieces, conversion.up = read_mesh(file, Companions(file, conversion))
+    companions = Companions(file, conversion)
+    pieces, conversion.up = read_mesh(file, companions)
+    if companions.lost_shapes and not split:
+        raise ValueError(f"cannot read {companions.lost_shapes} of the shapes in the mesh {file}")
     points = joined(pieces).corners.reshape(-1, 3)
     conversion.bounds = [points.min(axis=0).tolist(), points.max(axis=0).tolist()]
     looks: dict[object, list[Triangles]] = {}
@@ -64,8 +70,10 @@ def read_mesh(file: Path, companions: Companions) -> tuple[list[Triangles], str]
             if stream.read(7) == b"version":
                 raise ValueError("it is a Git LFS pointer: run `git lfs pull`")
         with np.errstate(all="ignore"):
-            is_dae = kind == ".dae"
-            read, up = read_dae(file, companions) if is_dae else (_read(file, companions), "z")
+            if kind == ".dae":
+                read, up = read_dae(file, companions)
+            else:
+                read, up = list(_read(file, companions)), "y" if kind in (".glb", ".gltf") else "z"
             pieces = [piece for piece in read if len(piece.corners)]
         if not pieces:
             raise ValueError("it has no triangles, or is cut short")
@@ -80,14 +88,35 @@ def _read(file: Path, companions: Companions) -> Iterator[Triangles]:
     kind = file.suffix.lower()
     content = file.read_bytes()
     if kind == ".obj":
-        content = content.decode("utf-8-sig", "replace").encode()
+        content = _counted_from_start(content.decode("utf-8-sig", "replace")).encode()
+    elif kind == ".stl" and (faces := int.from_bytes(content[80:84], "little")):
+        content = content[: 84 + 50 * faces]  # some programs pad a binary one
+    elif kind in (".glb", ".gltf") and (method := _COMPRESSED.search(content)):
+        raise ValueError(f"it is compressed with {method[0].decode()}: export it without that")
     scene = trimesh.load_scene(io.BytesIO(content), kind[1:], resolver=companions, process=False)
-    upright = TURNS["y" if kind in (".glb", ".gltf") else "z"]
     for node in scene.graph.nodes_geometry:
         matrix, name = scene.graph[node]
         if isinstance(mesh := scene.geometry[name], trimesh.Trimesh) and len(mesh.faces):
             for piece in _pieces(mesh, kind):
-                yield piece.moved(upright @ matrix)
+                yield piece.moved(matrix)
+
+
+def _counted_from_start(obj: str) -> str:
+    """A negative index of an OBJ counts back from its face. trimesh would count from the end."""
+    if not re.search(r"^\s*f\s.*-", obj, re.MULTILINE):
+        return obj
+    seen, lines = Counter[str](), []
+    for line in obj.splitlines():
+        key, *corners = line.partition("#")[0].split() or [""]
+        seen[key] += 1
+        if key == "f":
+            indices = (zip(c.split("/"), ("v", "vt", "vn"), strict=False) for c in corners)
+            line = "f " + " ".join(
+                "/".join(str(seen[of] + 1 + int(i)) if "-" in i else i for i, of in corner)
+                for corner in indices
+            )
+        lines.append(line)
+    return "\n".join(lines)
 
 
 def _pieces(mesh: trimesh.Trimesh, kind: str) -> Iterator[Triangles]:
@@ -120,7 +149,7 @@ def _with_material(
         rgba[3] = float(np.ravel(material.kwargs.get("d", 1))[0]) or 1
         if image is not None and "kd" not in material.kwargs:
             rgba[:3] = 1
-    elif isinstance(material, PBRMaterial) and material.alphaMode == "OPAQUE":
+    elif isinstance(material, PBRMaterial) and material.alphaMode in (None, "OPAQUE"):
         rgba[3] = 1
     uv = None if look.uv is None else np.asarray(look.uv)[mesh.faces][..., :2]
     if image is not None and uv is not None:

@@ -4,6 +4,7 @@ trimesh reads them through it too, but drops their up axis, transparency and ski
 """
 
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,10 +15,18 @@ from collada.material import OPAQUE_MODE, Effect, Map
 from haltere.physics.files.meshes.companions import Companions
 from haltere.physics.files.meshes.triangles import Triangles
 
+# pycollada drops a whole shape that has these lines in it.
+_UNREAD_LINES = re.compile(rb"<linestrips\b(?:[^>]*/>|.*?</linestrips>)", re.DOTALL)
+# Some exporters write numbers with their country's decimal comma.
+_NUMBERS = re.compile(
+    rb'meter="[^"]*|<(?:float_array|float|color|matrix|translate|rotate|scale)\b[^>]*>[^<]*'
+)
+
 
 def read_dae(file: Path, companions: Companions) -> tuple[list[Triangles], str]:
     """The pieces in metres, where their nodes put them, and the up axis: "x", "y" or "z"."""
-    document = _parsed(file.read_bytes())
+    content = _UNREAD_LINES.sub(b"", file.read_bytes())
+    document = _parsed(_NUMBERS.sub(lambda found: found[0].replace(b",", b"."), content))
     if _unbind_broken_materials(document):
         companions.lose("cannot read some of its materials")
         document = _parsed(collada.xmlutil.etree.tostring(document.xmlnode.getroot()))
@@ -26,6 +35,7 @@ def read_dae(file: Path, companions: Companions) -> tuple[list[Triangles], str]:
     to_world = np.diag([document.assetInfo.unitmeter or 1.0] * 3 + [1.0])
     written = document.xmlnode.findall(f".//{document.tag('geometry')}/{document.tag('mesh')}")
     if lost := max(len(written) - len(document.geometries), 0):
+        companions.lost_shapes = lost
         companions.lose(f"cannot read {lost} of its {len(written)} shapes")
     skins = document.scene.objects("controller")
     skinned = [skin.geometry for skin in skins if hasattr(skin, "geometry")]

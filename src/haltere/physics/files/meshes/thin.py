@@ -19,14 +19,20 @@ _NO_HULL = "coplanar", "colinear", "collinear", "colocated", "qhull", "surface a
 _ELEMENT = re.compile(r"Element name '(.*)', id \d+")
 
 
+def mesh_named_in(spec: mujoco.MjSpec, error: ValueError) -> mujoco.MjsMesh | None:
+    """The mesh from a file that an error of the compiler is about."""
+    named = _ELEMENT.search(str(error))
+    mesh = spec.mesh(named[1]) if named else None
+    return mesh if mesh is not None and mesh.file else None
+
+
 def mend_thin_mesh(spec: mujoco.MjSpec, error: ValueError, changes: Changes) -> bool:
     """If this error of the compiler is about such a mesh, mend that, and return `True`.
 
     Finding them beforehand would mean reading every mesh twice.
     """
-    named = _ELEMENT.search(message := str(error))
-    mesh = spec.mesh(named[1]) if named else None
-    if mesh is None or not mesh.file:
+    mesh, message = mesh_named_in(spec, error), str(error)
+    if mesh is None:
         return False
     shell = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
     if any(sign in message for sign in _NO_HULL):
