@@ -3,8 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 
 import mujoco
 import numpy as np
@@ -25,7 +24,7 @@ from haltere._util.names import unknown
 from haltere.physics.delays import past_of_controls, past_of_sensors, time_slots
 from haltere.physics.divergence import Faults, cause_of, next_diverged, silently, stop_log_file
 from haltere.physics.model.frozen import FrozenModel, lock_arrays, read_only
-from haltere.physics.model.visuals import spans_without_visuals
+from haltere.physics.model.visuals import having, spans_without_visuals
 from haltere.physics.parameters import Index, Parameters, nominal
 
 MAX_THREADS = 1024
@@ -107,7 +106,7 @@ class Simulations:
         self.num_threads = min(integer("num_threads", threads, 1, MAX_THREADS), self.num_envs)
         stop_log_file()
         self._spans = spans_without_visuals(model)
-        with _having(model, self._spans):
+        with having(model, self._spans):
             self.batch = self._new_batch(persistent)
         lock_arrays(model)
         self._pid = os.getpid()
@@ -441,19 +440,6 @@ class Simulations:
                 _log.warning("simulation %d: %s; world.fault_counts counts repeats", i, cause)
             self.fault_counts[cause] += 1
         return faults
-
-
-@contextmanager
-def _having(model: mujoco.MjModel, fields: Mapping[str, Array]) -> Iterator[None]:
-    """Give a model these values for a while, which is far quicker than a copy with its meshes."""
-    own = {name: getattr(model, name).copy() for name in fields}
-    for name, values in fields.items():
-        getattr(model, name)[:] = values
-    try:
-        yield
-    finally:
-        for name, values in own.items():
-            getattr(model, name)[:] = values
 
 
 def _footprint(model: mujoco.MjModel, persistent: bool) -> int:

@@ -122,6 +122,13 @@ def test_a_links_centre_of_mass_decides_whether_a_glb_has_y_up(load, corners):
     assert_has_corners(load("m.glb", glb(), mass=inertial(at=centre)), corners)
 
 
+@pytest.mark.parametrize("corners", [CORNERS, TURNED])
+def test_a_collision_mesh_decides_whether_a_glb_has_y_up(load, tmp_path, corners):
+    write(tmp_path / "solid.obj", obj(corners))
+    model = load("m.glb", glb(), lambda shown: visual(shown) + collision(mesh("solid.obj")))
+    assert_has_corners(model, corners)
+
+
 def test_the_user_may_keep_a_glb_as_it_is_written(load):
     assert_has_corners(load("m.glb", glb(), up_axis=False), CORNERS)
 

@@ -23,7 +23,7 @@ _HALF_SIZES = {  # which entry of a geom's size is its half length along each ax
 
 
 class PlacedMesh(NamedTuple):
-    """A mesh whose up axis is not z. `bounds` are its least and greatest coordinates as written."""
+    """`bounds` are a mesh's least and greatest coordinates as written."""
 
     geom: mujoco.MjsGeom
     bounds: Array
@@ -32,7 +32,10 @@ class PlacedMesh(NamedTuple):
 
 
 def fits_turned(links: list[tuple[mujoco.MjsBody, list[PlacedMesh]]]) -> bool | None:
-    """Whether the meshes fit their links better if turned. `None` if there is no clear answer."""
+    """Whether the meshes fit their links better if turned. `None` if there is no clear answer.
+
+    Those that have z up already are collision meshes, which the others should match.
+    """
     written, turned = (
         sum(_misfit(body, meshes, turn) for body, meshes in links) for turn in (False, True)
     )
@@ -43,15 +46,17 @@ def fits_turned(links: list[tuple[mujoco.MjsBody, list[PlacedMesh]]]) -> bool | 
 
 def _misfit(body: mujoco.MjsBody, meshes: list[PlacedMesh], turn: bool) -> float:
     """Metres by which the meshes miss a link's centre of mass, its joints and its solid shapes."""
-    corners = []
+    corners: list[Array] = []
+    solids: list[Array] = []
     for geom, bounds, up, scale in meshes:
         box = np.where(_SIGNS < 0, bounds[0], bounds[1])
-        corners.append(_in_link(geom, (box @ TURNS[up][:3, :3].T if turn else box) * scale))
+        placed = _in_link(geom, (box @ TURNS[up][:3, :3].T if turn else box) * scale)
+        (solids if up == "z" else corners).append(placed)
     low, high = _bounds(corners)
     misfit = sum(np.linalg.norm(child.pos - child.pos.clip(low, high)) for child in body.bodies)
     if body.mass > 0:
         misfit += np.linalg.norm(body.ipos - (low + high) / 2)
-    solids = [
+    solids += [
         _in_link(geom, _SIGNS * geom.size[_HALF_SIZES[geom.type]])
         for geom in body.geoms
         if geom.contype and geom.type in _HALF_SIZES

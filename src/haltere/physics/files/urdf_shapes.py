@@ -1,6 +1,5 @@
 """`Shapes`: the meshes, colours and textures of a URDF's links."""
 
-import contextlib
 import math
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
@@ -100,18 +99,25 @@ class Shapes:
             self._changes.note("Collision shapes are in group 3, behind the visuals of", body.name)
 
     def _with_up_axis(self, body: mujoco.MjsBody, link: Element, kind: str) -> list[PlacedMesh]:
-        placed = []
+        """A link's meshes of this kind whose up axis is not z, and then its other solid ones."""
+        own, solid = [], []
         for shape, geom in _shapes_of(body, link):
-            mesh = shape.find("geometry/mesh")
-            if (
-                mesh is not None
-                and WITH_UP_AXIS.get(Path(mesh.get("filename", "")).suffix.lower()) == kind
-            ):
-                with contextlib.suppress(OSError, ValueError):  # `fill` reports it
-                    file = self._find("mesh", mesh, self._spec.meshdir)
-                    made = self._assets.as_written(file, split=shape.tag == "visual")
-                    placed.append(PlacedMesh(geom, np.array(made.bounds), made.up, _scale(mesh)))
-        return [mesh for mesh in placed if mesh.up != "z"]
+            for mesh in shape.findall("geometry/mesh"):
+                if WITH_UP_AXIS.get(Path(mesh.get("filename", "")).suffix.lower()) == kind:
+                    own += self._placed(shape, mesh, geom)
+                elif shape.tag == "collision":
+                    solid.append((shape, mesh, geom))
+        if not (own := [mesh for mesh in own if mesh.up != "z"]):
+            return []
+        return own + [mesh for each in solid for mesh in self._placed(*each) if mesh.up == "z"]
+
+    def _placed(self, shape: Element, mesh: Element, geom: mujoco.MjsGeom) -> list[PlacedMesh]:
+        try:
+            file = self._find("mesh", mesh, self._spec.meshdir)
+            made = self._assets.as_written(file, split=shape.tag == "visual")
+            return [PlacedMesh(geom, np.array(made.bounds), made.up, _scale(mesh))]
+        except (OSError, ValueError):
+            return []  # `fill` reports it
 
     def _is_empty_mesh(self, shape: Element) -> bool:
         mesh = shape.find("geometry/mesh")

@@ -1,5 +1,8 @@
 """The visual geoms of a URDF in a compiled model, and how physics does without them."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
 import mujoco
 import numpy as np
 
@@ -35,6 +38,19 @@ def spans_without_visuals(model: mujoco.MjModel) -> dict[str, Array]:
         starts[body] = starts[body] if counts[body] else geom
         counts[body] = geom - starts[body] + 1
     return {"body_geomadr": starts, "body_geomnum": counts}
+
+
+@contextmanager
+def having(model: mujoco.MjModel, fields: Mapping[str, Array]) -> Iterator[None]:
+    """Give a model these values for a while, which is far quicker than a copy with its meshes."""
+    own = {name: getattr(model, name).copy() for name in fields}
+    for name, values in fields.items():
+        getattr(model, name)[:] = values
+    try:
+        yield
+    finally:
+        for name, values in own.items():
+            getattr(model, name)[:] = values
 
 
 def with_added_visuals(model: mujoco.MjModel, fields: State) -> State:
