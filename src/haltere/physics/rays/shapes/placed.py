@@ -15,7 +15,7 @@ from haltere.physics.rays.lanes import (
     load_three,
 )
 from haltere.physics.rays.layout import DIRECTION, NEAR, OFFSET, ORIGIN, PASSED, PASSED_AT, ROTATION
-from haltere.physics.rays.simd import F
+from haltere.physics.rays.simd import F, pick
 
 Whole = int | np.uint64
 """An index. Numba need not check whether an unsigned one counts from the end."""
@@ -69,10 +69,11 @@ def localised(
 @inlined
 def near_for(rays: Array, e: int, t: int, k: int, g: int) -> Lanes:
     """The distance from which the rays see a geom."""
-    near = load(rays, (e, t, NEAR, k))
-    if rays.shape[2] > PASSED:
-        near = choose(g > load(rays, (e, t, PASSED, k)), load(rays, (e, t, PASSED_AT, k)), near)
-    return near
+    # Other rays read NEAR three times. At a branch, Numba would count references to `rays`.
+    onward = rays.shape[2] > PASSED
+    passed = load(rays, (e, t, pick(onward, np.intp(PASSED), np.intp(NEAR)), k))
+    passed_at = load(rays, (e, t, pick(onward, np.intp(PASSED_AT), np.intp(NEAR)), k))
+    return choose(g > passed, passed_at, load(rays, (e, t, NEAR, k)))
 
 
 @inlined
