@@ -48,6 +48,7 @@ from haltere.physics.rays.layout import (
 from haltere.physics.rays.shapes.placed import (
     Placement,
     dot,
+    is_scattered,
     localised,
     near_for,
     placement_of,
@@ -138,12 +139,13 @@ def _intersect(
                 if kinds[g] >= MESH and assets[g] >= 0 and not known[g]:
                     _enqueue(queue, count, shapes, e, g)
                     count += 1
+            scattered = count > 0 and is_scattered(rays, own, t)
             for i in range(count):
                 g = queue[0][i]
                 mesh, s = assets[g], placement_of(shapes, e, g)
                 radius = bounds[mesh, 6]
                 for k in range(0, TILE, LANES):
-                    o, d, shift = localised(rays, own, t, k, s, True)
+                    o, d, shift = localised(rays, own, t, k, s, scattered, True)
                     close = dot(o, o) <= radius * radius
                     if not some(close):
                         continue

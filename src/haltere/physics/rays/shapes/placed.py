@@ -4,6 +4,7 @@ import numpy as np
 
 from haltere._util.checks import Array
 from haltere.physics.rays.lanes import (
+    LANES,
     Lanes,
     Point,
     Vector,
@@ -13,8 +14,18 @@ from haltere.physics.rays.lanes import (
     inlined,
     load,
     load_three,
+    some,
 )
-from haltere.physics.rays.layout import DIRECTION, NEAR, OFFSET, ORIGIN, PASSED, PASSED_AT, ROTATION
+from haltere.physics.rays.layout import (
+    DIRECTION,
+    NEAR,
+    OFFSET,
+    ORIGIN,
+    PASSED,
+    PASSED_AT,
+    ROTATION,
+    TILE,
+)
 from haltere.physics.rays.simd import F, pick
 
 Whole = int | np.uint64
@@ -49,8 +60,18 @@ def advanced(o: Vector, d: Vector, distance: Lanes) -> Vector:
 
 
 @inlined
+def is_scattered(rays: Array, e: int, t: int) -> bool:
+    """Whether any ray of a tile starts elsewhere than at the frame's origin."""
+    away = filled(0)
+    for k in range(0, TILE, LANES):
+        x, y, z = load_three(rays, e, t, ORIGIN, k)
+        away = away + abs(x) + abs(y) + abs(z)
+    return some(away > 0)
+
+
+@inlined
 def localised(
-    rays: Array, e: int, t: int, k: int, s: Placement, shifted: bool
+    rays: Array, e: int, t: int, k: int, s: Placement, scattered: bool, shifted: bool
 ) -> tuple[Vector, Vector, Lanes]:
     """The origins and directions in a shape's axes, and how far those origins were moved along.
 
@@ -58,7 +79,9 @@ def localised(
     would otherwise be lost to rounding.
     """
     start, aim = load_three(rays, e, t, ORIGIN, k), load_three(rays, e, t, DIRECTION, k)
-    o = dot(start, s[0]) + s[3][0], dot(start, s[1]) + s[3][1], dot(start, s[2]) + s[3][2]
+    o = filled(s[3][0]), filled(s[3][1]), filled(s[3][2])
+    if scattered:
+        o = dot(start, s[0]) + o[0], dot(start, s[1]) + o[1], dot(start, s[2]) + o[2]
     d = dot(aim, s[0]), dot(aim, s[1]), dot(aim, s[2])
     if not shifted:
         return o, d, filled(0)

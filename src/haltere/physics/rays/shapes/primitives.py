@@ -47,6 +47,7 @@ from haltere.physics.rays.shapes.placed import (
     advanced,
     dot,
     in_frame,
+    is_scattered,
     localised,
     near_for,
     placement_of,
@@ -81,6 +82,7 @@ def intersect(
                 if normals and starts[e, t] < starts[e, t + 1]:  # stale numbers can be slow ones
                     for c in range(3):
                         store(hits, (e, t, NORMAL + c, k), filled(1))
+            scattered = starts[e, t] < starts[e, t + 1] and is_scattered(rays, own, t)
             for i in range(starts[e, t], starts[e, t + 1]):
                 g = listed[i]
                 kind = kinds[g]
@@ -88,7 +90,7 @@ def intersect(
                     continue
                 s, size = placement_of(shapes, e, g), point_of(shapes, e, g, SIZE)
                 for k in range(0, TILE, LANES):
-                    o, d, shift = localised(rays, own, t, k, s, kind != PLANE)
+                    o, d, shift = localised(rays, own, t, k, s, scattered, kind != PLANE)
                     near = near_for(rays, own, t, k, g)
                     found, normal = _crossing(kind, o, d, size, _ENTER)
                     found = found + shift
