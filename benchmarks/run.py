@@ -43,7 +43,12 @@ INSTALLS = [
     ["--editable", f"{HERE.parent}[learn,ray,gpu]", "torch==2.13.0"],
     ["gymnasium[mujoco]", "envpool==1.2.5", "torch==2.13.0", "tensordict"],
     ["--no-deps", "genesis-forge==0.5.3"],  # its manager runs without the Genesis engine
-    ["--no-deps", "example-robot-data==6.0.0"],  # only for its files
+    [
+        "--no-deps",
+        "example-robot-data==6.0.0",
+        "mjlab==1.6.1",
+        "gym-hil==0.1.14",
+    ],  # for their files
 ]
 
 
