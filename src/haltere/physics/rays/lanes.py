@@ -1,8 +1,8 @@
 """Sixteen float32 numbers that a kernel treats as one, in the processor's SIMD registers.
 
 LLVM turns only straight loops into SIMD (see `simd`). Walking a tree is no such loop, so this file
-gives Numba a type of its own. In a kernel, `Lanes` take arithmetic and comparisons as a NumPy array of
-16 would, and a number among them stands for 16 copies. LLVM uses as many registers as the
+gives Numba a type of its own. In a kernel, `Lanes` take arithmetic and comparisons as a NumPy array
+of 16 would, and a number among them stands for 16 copies. LLVM uses as many registers as the
 processor needs: one with AVX-512, two with AVX2 and four on Arm.
 """
 
