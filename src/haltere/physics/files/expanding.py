@@ -15,6 +15,7 @@ from haltere.physics.files.changes import Changes
 from haltere.physics.files.finder import Finder, declared_name
 from haltere.physics.files.model_file import ModelFile
 from haltere.physics.files.text import MAX_FILE, parse
+from haltere.physics.files.urdf import SIMULATED
 
 MAX_SECONDS = 15
 
@@ -24,16 +25,7 @@ _SUBSTITUTION = re.compile(r"\$[({]")
 # Where a package is said to be until a file in it is needed. Most are named only for Gazebo.
 _NOWHERE = Path("/package-not-found").absolute().as_posix()
 _XACROS_OWN = "arg", "attribute", "element", "if", "insert_block", "property", "unless"
-_URDFS_OWN = {
-    "link",
-    "joint",
-    "material",
-    "mujoco",
-    "gazebo",
-    "transmission",
-    "ros2_control",
-    "sensor",
-}
+_URDFS_OWN = {*SIMULATED, "gazebo", "transmission", "ros2_control", "sensor"}
 _MAX_ATTEMPTS = 40  # each finds one more package
 _ADVICE = {
     "ArgException": "the argument {0!r} has no value: pass ModelFile(path, args={{{0!r}: VALUE}})",

@@ -9,6 +9,9 @@ from urllib.parse import unquote
 
 from haltere.physics.files.text import check_size
 
+ADDRESSES = "package://", "model://", "file://"
+"""How ROS and Gazebo begin the name of a file."""
+
 _IN_PACKAGE = re.compile(r"(?:package|model)://+([^/]*)/*(.*)")
 _PACKAGE_NAME = re.compile(r"<name>\s*(.*?)\s*</name>")
 _WORKSPACE_DEPTH = 4  # folders above the file whose subfolders may be packages

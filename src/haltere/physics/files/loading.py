@@ -9,14 +9,13 @@ import mujoco
 
 from haltere.physics.files.changes import Changes
 from haltere.physics.files.expanding import drop_undefined_macros, expand, has_xacro
-from haltere.physics.files.finder import Finder
+from haltere.physics.files.finder import ADDRESSES, Finder
 from haltere.physics.files.meshes.assets import Assets, mujoco_reads
 from haltere.physics.files.model_file import ModelFile
 from haltere.physics.files.text import check_included, check_size, parse, read_text
 from haltere.physics.files.urdf import SIMULATED, read_urdf
 
 _ROOT = re.compile(r"<(\w+)")
-_ADDRESSES = "package://", "model://", "file://"
 _REPAIR = (
     "mend the file, or begin config() with self.scene.repair_inertia(). "
     "Outside a task, pass ModelFile(path, repair_inertia=True)"
@@ -150,7 +149,7 @@ def _meshes_in_use(spec: mujoco.MjSpec) -> list[mujoco.MjsMesh]:
 
 def _is_ours_to_find(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh) -> bool:
     """An attached model's paths start from its own folder, which only MuJoCo knows."""
-    return mesh.compiler is spec.compiler or mesh.file.startswith(_ADDRESSES)
+    return mesh.compiler is spec.compiler or mesh.file.startswith(ADDRESSES)
 
 
 def _name_of(spec: mujoco.MjSpec, name: str) -> str:
@@ -163,9 +162,9 @@ def _locate(
     name = _name_of(spec, mesh.file)
     expected = finder.folder / mesh.compiler.meshdir / name
     try:
-        file = finder.find("mesh", name, mesh.compiler.meshdir, widely=name.startswith(_ADDRESSES))
+        file = finder.find("mesh", name, mesh.compiler.meshdir, widely=name.startswith(ADDRESSES))
     except FileNotFoundError:
-        if name.startswith(_ADDRESSES):
+        if name.startswith(ADDRESSES):
             raise
         return  # MuJoCo may know better, as it does for the meshes of an included file
     if file == expected and (mesh.content_type or mujoco_reads(file)):

@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from haltere.physics.files.changes import Changes
-from haltere.physics.files.finder import Finder
+from haltere.physics.files.finder import ADDRESSES, Finder
 from haltere.physics.files.meshes.assets import WITH_UP_AXIS, Assets, is_empty_stl
 from haltere.physics.files.meshes.cache import MeshPart
 from haltere.physics.files.up_axis import PlacedMesh, fits_turned
@@ -49,7 +49,7 @@ class Shapes:
         self._finder = finder
         self._changes = changes
         self._keeps_names = keeps_names
-        finder.expect(mesh.get("filename", "") for mesh in robot.iter("mesh"))
+        finder.expect(_mesh_names(robot))
         self._strips_paths = spec.strippath
         self._assets = Assets(spec, changes)
         self.losses = self._assets.losses
@@ -65,8 +65,7 @@ class Shapes:
 
     def choose_up_axis(self, robot: Element, chosen: bool | None) -> None:
         """Before `fill`. COLLADA that fits either way is read as in ROS, if it is addressed so."""
-        names = [mesh.get("filename", "") for mesh in robot.iter("mesh")]
-        is_for_ros = any(name.startswith(("package://", "model://", "file://")) for name in names)
+        is_for_ros = any(name.startswith(ADDRESSES) for name in _mesh_names(robot))
         links = [(self._spec.body(link.get("name")), link) for link in robot.findall("link")]
         for kind, usual in ("COLLADA", not is_for_ros), ("glTF", True):
             upright = chosen
@@ -239,6 +238,10 @@ class Shapes:
             material = self._spec.add_material(name=name)
             material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
         return self._materials[image, cube]
+
+
+def _mesh_names(robot: Element) -> list[str]:
+    return [mesh.get("filename", "") for mesh in robot.iter("mesh")]
 
 
 def _shapes_of(body: mujoco.MjsBody, link: Element) -> list[tuple[Element, mujoco.MjsGeom]]:

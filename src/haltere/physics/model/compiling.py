@@ -19,9 +19,8 @@ from haltere.physics.files.meshes.thin import mend_thin_mesh, mesh_named_in
 from haltere.physics.files.urdf_shapes import VISUAL
 from haltere.physics.model.inertia import TOKEN, mend_impossible, weigh_down
 
-_OF_A_MESH = re.compile(
-    r".*\b(mesh|vertex|vertices|faces?|normals?|STL|OBJ)\b"
-)  # in its first line
+# Words in the first line of an error.
+_OF_A_MESH = re.compile(r".*\b(mesh|vertex|vertices|faces?|normals?|STL|OBJ)\b")
 _STAND_IN = 0.1 * np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]])  # a tetrahedron, in m
 
 

@@ -119,6 +119,7 @@ def _three(lights: Array, i: int, column: int) -> Point:
 
 @inlined
 def _dot(a: Vector, b: Point) -> Lanes:
+    """Not fused, unlike `placed.dot`: its rounding is in the images that policies learned from."""
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
