@@ -10,17 +10,17 @@ from haltere.env.batch import BatchEnv
 from haltere.env.managed import ManagedEnvironment
 from haltere.env.manual import ManualEnv
 from haltere.env.registry import register as _register
-from haltere.managers.actions import ActionManager
-from haltere.managers.actuators import ActuatorActionManager
-from haltere.managers.commands import CommandManager, VelocityCommandManager
-from haltere.managers.contacts import ContactManager
-from haltere.managers.entity import Entity
-from haltere.managers.events import EventManager
-from haltere.managers.joint_actions import (
+from haltere.managers.acting.actions import ActionManager
+from haltere.managers.acting.actuators import ActuatorActionManager
+from haltere.managers.acting.joint_actions import (
     PositionActionManager,
     TorqueActionManager,
     VelocityActionManager,
 )
+from haltere.managers.commands import CommandManager, VelocityCommandManager
+from haltere.managers.contacts import ContactManager
+from haltere.managers.entity import Entity
+from haltere.managers.events import EventManager
 from haltere.managers.rewards import RewardManager
 from haltere.managers.terminations import TerminationManager
 from haltere.managers.terrain import TerrainManager

@@ -6,8 +6,8 @@ from gymnasium import spaces
 from haltere._util.checks import Array, positive
 from haltere.blocks.block import Block, ControllerBlock
 from haltere.blocks.drivers import Wrapped
-from haltere.managers.joint_actions import TorqueActionManager
-from haltere.managers.settings import PerName, non_negative, per_name
+from haltere.managers.acting.joint_actions import TorqueActionManager
+from haltere.managers.acting.settings import PerName, non_negative, per_name
 
 
 class _JointController(ControllerBlock):

@@ -34,8 +34,8 @@ from haltere.env import migration, rebuild, rehearsal
 from haltere.env.building import SelfBuilding
 from haltere.env.observing import observe
 from haltere.env.single import SingleEnv
-from haltere.managers.actions import ActionManager
-from haltere.managers.actuators import ctrl_limits
+from haltere.managers.acting.actions import ActionManager
+from haltere.managers.acting.actuators import ctrl_limits
 from haltere.managers.host import SimulatedHost
 from haltere.managers.term_managers import TermManager
 from haltere.observation.manager import ObservationManager, groups_of, require_policy

@@ -7,7 +7,7 @@ from haltere._util.checks import Array
 from haltere.core.host import M, Manager
 from haltere.core.info import Info, Space
 from haltere.env.batch import BatchEnv
-from haltere.managers.actions import ActionManager
+from haltere.managers.acting.actions import ActionManager
 from haltere.managers.commands import CommandManager
 from haltere.managers.contacts import ContactManager
 from haltere.managers.entity import Entity

@@ -18,8 +18,8 @@ from haltere.inspection.description import action_columns
 from haltere.learn.exporting.contract import Entry, differences, plain
 from haltere.learn.exporting.targets import task_targets
 from haltere.learn.samples import Samples, samples_differ
-from haltere.managers.actions import ActionManager
-from haltere.managers.actuators import ActuatorActionManager
+from haltere.managers.acting.actions import ActionManager
+from haltere.managers.acting.actuators import ActuatorActionManager
 from haltere.managers.contacts import ContactManager
 from haltere.managers.entity import Entity
 from haltere.observation.manager import ObservationManager, groups_of

@@ -18,7 +18,7 @@ from haltere.env.finding import Task
 from haltere.learn.exporting.contract import Entry
 from haltere.learn.pipeline import pipeline_of, require_same
 from haltere.learn.runs import Run
-from haltere.managers.actions import ActionManager
+from haltere.managers.acting.actions import ActionManager
 from haltere.observation.manager import ObservationManager, groups_of
 
 if TYPE_CHECKING:

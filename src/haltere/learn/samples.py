@@ -23,7 +23,7 @@ from haltere.learn.exporting.targets import (
     shows_own_observation,
     users_action_managers,
 )
-from haltere.managers.actions import ActionManager
+from haltere.managers.acting.actions import ActionManager
 from haltere.managers.commands import CommandManager
 from haltere.managers.contacts import ContactManager
 from haltere.physics.model.scene import names_in

@@ -13,7 +13,7 @@ from haltere._util.checks import Array, State, integer
 from haltere._util.names import require_known
 from haltere.core.info import Info, Observation
 from haltere.core.playable import Playable, Policy
-from haltere.managers.actuators import ctrl_limits
+from haltere.managers.acting.actuators import ctrl_limits
 from haltere.mujoco_env.inferred_spaces import Space, action_space_of, misfit, space_of
 from haltere.mujoco_env.trial import undone
 from haltere.physics.model.scene import ModelSource, Scene

@@ -9,8 +9,8 @@ import numpy as np
 from haltere import terms
 from haltere._util.checks import Array
 from haltere.env.managed import ManagedEnvironment
+from haltere.managers.acting.joint_actions import TorqueActionManager
 from haltere.managers.events import EventManager
-from haltere.managers.joint_actions import TorqueActionManager
 from haltere.managers.rewards import RewardManager
 from haltere.managers.terminations import TerminationManager
 from haltere.observation.manager import ObservationManager

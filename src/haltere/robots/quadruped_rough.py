@@ -7,11 +7,11 @@ from typing import Any
 from haltere import terms
 from haltere._util.checks import Array
 from haltere.core.term import Config
+from haltere.managers.acting.joint_actions import PositionActionManager
 from haltere.managers.commands import VelocityCommandManager
 from haltere.managers.contacts import ContactManager
 from haltere.managers.entity import Entity
 from haltere.managers.events import EventManager
-from haltere.managers.joint_actions import PositionActionManager
 from haltere.managers.rewards import RewardManager
 from haltere.managers.terminations import TerminationManager
 from haltere.managers.terrain import TerrainManager

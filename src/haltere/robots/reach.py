@@ -9,8 +9,8 @@ from haltere import terms
 from haltere._util.checks import Array
 from haltere.core.term import described
 from haltere.env.managed import ManagedEnvironment
+from haltere.managers.acting.joint_actions import PositionActionManager
 from haltere.managers.events import EventManager
-from haltere.managers.joint_actions import PositionActionManager
 from haltere.managers.rewards import RewardManager
 from haltere.observation.manager import ObservationManager
 from haltere.physics.model.scene import ModelSource

@@ -4,7 +4,7 @@ import numpy as np
 
 from haltere._util.checks import Array, Range, span
 from haltere._util.names import Patterns
-from haltere.managers.actuators import limits_where
+from haltere.managers.acting.actuators import limits_where
 from haltere.managers.entity import Entity
 from haltere.managers.host import SimulatedHost
 

@@ -7,10 +7,10 @@ from haltere._util.names import Patterns
 from haltere.blocks.block import ControllerBlock
 from haltere.core.host import Host
 from haltere.core.term import described
+from haltere.managers.acting.joints import JointActionManager
 from haltere.managers.contacts import ContactManager
 from haltere.managers.entity import Entity
 from haltere.managers.host import SimulatedHost
-from haltere.managers.joints import JointActionManager
 from haltere.managers.terrain import TerrainManager
 
 _XYZ = ("x", "y", "z")

@@ -5,8 +5,8 @@ import numpy as np
 
 from haltere._util.checks import Array, Range, State, pair, span
 from haltere._util.names import Patterns, match
+from haltere.managers.acting.joints import JointActionManager
 from haltere.managers.host import SimulatedHost
-from haltere.managers.joints import JointActionManager
 from haltere.physics.model import friction
 from haltere.physics.model.scene import Scene, names_in
 from haltere.physics.model.visuals import visual_geoms

@@ -4,12 +4,12 @@ from haltere._util.checks import Array
 from haltere.core.host import Host
 from haltere.core.term import described
 from haltere.env.managed import ManagedEnvironment
+from haltere.managers.acting.joint_actions import shrunk
+from haltere.managers.acting.joints import JointActionManager
 from haltere.managers.commands import VelocityCommandManager
 from haltere.managers.contacts import ContactManager
 from haltere.managers.entity import Entity
 from haltere.managers.host import SimulatedHost
-from haltere.managers.joint_actions import shrunk
-from haltere.managers.joints import JointActionManager
 from haltere.managers.terrain import TerrainManager
 from haltere.terms.observations import entity_height
 from haltere.terms.sums import sizes, squares, sum_where

@@ -6,10 +6,10 @@ from typing import cast
 from haltere._util.checks import Array, pair
 from haltere._util.names import Patterns
 from haltere.env.batch import BatchEnv
+from haltere.managers.acting.joints import JointActionManager
 from haltere.managers.contacts import ContactManager
 from haltere.managers.entity import Entity
 from haltere.managers.host import SimulatedHost
-from haltere.managers.joints import JointActionManager
 from haltere.managers.terrain import TerrainManager
 from haltere.terms.observations import entity_height
 

@@ -21,7 +21,7 @@ from haltere.env.single import SingleEnv
 from haltere.learn.exporting.contract import Contract, Entry
 from haltere.learn.exporting.targets import targets_for
 from haltere.learn.ray.shards import set_statistics, statistics_of
-from haltere.managers.actions import ActionManager
+from haltere.managers.acting.actions import ActionManager
 from haltere.play.evaluating import on_loan
 
 _MAX_TESTS = 16  # steps in each of two episodes

@@ -13,9 +13,9 @@ from haltere.core.term import is_library_code
 from haltere.env.batch import BatchEnv
 from haltere.inspection.description import action_columns
 from haltere.learn.exporting.trial import trial
-from haltere.managers.actions import ActionManager
-from haltere.managers.actuators import ControlManager, clamps
-from haltere.managers.joints import JointActionManager
+from haltere.managers.acting.actions import ActionManager
+from haltere.managers.acting.actuators import ControlManager, clamps
+from haltere.managers.acting.joints import JointActionManager
 from haltere.observation.manager import groups_of
 
 Targets = dict[str, Array]

@@ -5,9 +5,9 @@ import numpy as np
 
 from haltere._util.checks import Array
 from haltere._util.names import Patterns, naming_unknown_arguments
-from haltere.managers.actions import ActionManager, Delay
+from haltere.managers.acting.actions import ActionManager, Delay
+from haltere.managers.acting.settings import Limits, PerName
 from haltere.managers.host import SimulatedHost
-from haltere.managers.settings import Limits, PerName
 from haltere.physics.model.scene import names_in
 
 FILTERS = int(mujoco.mjtDyn.mjDYN_FILTER), int(mujoco.mjtDyn.mjDYN_FILTEREXACT)

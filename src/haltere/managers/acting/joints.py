@@ -6,10 +6,10 @@ import numpy as np
 from haltere._util.checks import Array, positive
 from haltere._util.names import Patterns, naming_unknown_arguments
 from haltere.core.term import described
-from haltere.managers.actions import Delay
-from haltere.managers.actuators import FILTERS, ControlManager, ctrl_limits, limits_where
+from haltere.managers.acting.actions import Delay
+from haltere.managers.acting.actuators import FILTERS, ControlManager, ctrl_limits, limits_where
+from haltere.managers.acting.settings import Limits, PerName, non_negative, per_name
 from haltere.managers.host import SimulatedHost
-from haltere.managers.settings import Limits, PerName, non_negative, per_name
 from haltere.physics.model.frozen import read_only
 from haltere.physics.model.rivals import rival_servos
 from haltere.physics.model.scene import joint_actuators, names_in

@@ -6,8 +6,8 @@ import numpy as np
 
 from haltere._util.checks import Array, State, integer, pair, positive, to_numpy
 from haltere.core.host import Manager, Row
+from haltere.managers.acting.settings import Limits, PerName, per_name
 from haltere.managers.host import SimulatedHost
-from haltere.managers.settings import Limits, PerName, per_name
 
 MAX_DELAY = 1000
 Delay = int | tuple[int, int]

@@ -7,10 +7,10 @@ import numpy as np
 
 from haltere._util.checks import Array, number
 from haltere._util.names import Patterns, naming_unknown_arguments
-from haltere.managers.actions import Delay
+from haltere.managers.acting.actions import Delay
+from haltere.managers.acting.joints import JointActionManager
+from haltere.managers.acting.settings import Limits, PerName, non_negative, per_name
 from haltere.managers.host import SimulatedHost
-from haltere.managers.joints import JointActionManager
-from haltere.managers.settings import Limits, PerName, non_negative, per_name
 
 
 class PositionActionManager(JointActionManager):
