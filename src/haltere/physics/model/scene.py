@@ -14,6 +14,7 @@ from haltere._util.names import Patterns, match, unknown
 from haltere.physics.files.changes import Changes
 from haltere.physics.files.loading import checked_materials, load_spec, prepare
 from haltere.physics.files.model_file import ModelFile
+from haltere.physics.model.colliding import solid_geoms, stop_colliding
 from haltere.physics.model.compiling import Compiler
 from haltere.physics.model.frozen import read_only
 from haltere.physics.model.inertia import TOKEN
@@ -186,6 +187,29 @@ class Scene:
         for one, other in itertools.combinations([every[part] for part in parts], 2):
             if frozenset((one, other)) not in present:
                 spec.add_exclude(bodyname1=one, bodyname2=other)
+
+    def collide_only(
+        self, *, geoms: Patterns | None = None, bodies: Patterns | None = None
+    ) -> None:
+        """Let only these geoms of a robot collide, and those of these bodies.
+
+        They keep the contacts that they had, with the ground and with each other. The robot's other
+        geoms keep their mass and looks, and lose all contacts, explicit pairs included.
+        """
+        spec, model = self._editable("have collisions removed"), self.outline()
+        kept = np.zeros(model.ngeom, np.bool_)
+        if geoms is not None:
+            kept[match("geom", geoms, names_in(model, "geom"))] = True
+        if bodies is not None:
+            kept |= np.isin(model.geom_bodyid, match("body", bodies, names_in(model, "body")))
+        solid, roots = solid_geoms(model), model.body_rootid[model.geom_bodyid]
+        kept &= solid & (roots != 0)
+        if not kept.any():
+            raise ValueError(
+                f"collide_only needs a robot's geom that collides, and there is none in "
+                f"geoms={geoms!r} or bodies={bodies!r}"
+            )
+        stop_colliding(spec, model, np.flatnonzero(solid & ~kept & np.isin(roots, roots[kept])))
 
     def repair_inertia(self, least_mass: float = 1e-3, least_inertia: float = 1e-6) -> None:
         """Make impossible inertias possible, and raise moving parts to these kg and kg m²."""
