@@ -15,7 +15,7 @@ from haltere.cli.interrupts import deferring
 from haltere.cli.printing import print_notice, print_tables
 from haltere.cli.tasks import Address, Workers
 from haltere.inspection.tables import Table
-from haltere.learn.settings import read_settings
+from haltere.learn.given import from_command_line, merged, read_settings
 from haltere.learn.starting import opening_session
 
 if TYPE_CHECKING:
@@ -29,6 +29,14 @@ def train(
     ] = None,
     again: Annotated[str | None, typer.Option("--env", hidden=True)] = None,
     config: Annotated[Path | None, typer.Option(help="A TOML file of settings.")] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="A setting, or env.KEY for an argument of the task. May be repeated.",
+        ),
+    ] = None,
     minutes: Annotated[
         float | None, typer.Option(help="Train this long, not for a number of iterations.")
     ] = None,
@@ -45,7 +53,7 @@ def train(
     require_extra("learn", "torch", "rsl_rl", "tensorboardX", "filelock")
     given = {} if config is None else read_settings(config)
     flags = {"seed": seed, "num_envs": num_envs, "device": device, "workers": workers}
-    given |= {key: value for key, value in flags.items() if value is not None}
+    given = merged(given, from_command_line(assignments or [], flags))
     if minutes is not None:
         positive("--minutes", minutes)
     with opening_session(

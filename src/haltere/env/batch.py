@@ -79,6 +79,8 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
     """What the model's lengths are in, for figures."""
     info_docs: dict[str, str] = {}
     """For the spec: what each key means that the task adds to `info`."""
+    training_settings: State = {}
+    """The settings of `haltere train` that suit the task. They are merged with its bases'."""
     made_from: rebuild.Recipe
     saved_state = ("world", "random", "buffers", "managers", "blocks", "training", "step_count")
 

@@ -12,8 +12,9 @@ from haltere.core.term import is_library_code
 from haltere.env.batch import BatchEnv
 from haltere.env.finding import Task
 from haltere.env.sizing import sizes_of
+from haltere.learn.given import lineage, merged, stated_by
 from haltere.learn.memory import require_learner_fits, require_training_fits
-from haltere.learn.settings import Settings, defaults_of, lineage
+from haltere.learn.settings import Settings
 
 if TYPE_CHECKING:
     from haltere.learn.ray.env import RayVectorEnv
@@ -23,10 +24,13 @@ _SETTINGS = [field.name for field in fields(Settings)]
 
 def settings_for(task: Task, given: Mapping[str, object]) -> Settings:
     """Those of a new run. Keys on the wrong side of the line `[env]` are told where to go."""
-    for key in given:
-        if key not in _SETTINGS and key in _arguments_of(task):
-            raise ValueError(f"{key} is an argument of the task: put it under [env]")
-    settings = Settings.of(defaults_of(task) | dict(given))
+    chosen: dict[str, object] = {}
+    for where, own in [*stated_by(task).items(), ("", given)]:
+        for key in own:
+            if key not in _SETTINGS:
+                raise ValueError(f"{where}{': ' * bool(where)}{_not_a_setting(task, key)}")
+        chosen = merged(chosen, own)
+    settings = Settings.of(chosen)
     # Every task takes these three, but training chooses them.
     for key in "num_envs", "device":
         if key in settings.env:
@@ -80,9 +84,15 @@ def _require_reward(name: str, batch: "BatchEnv | RayVectorEnv") -> None:
         raise ValueError(f"{name} pays no reward: subclass it, and add a RewardManager")
 
 
+def _not_a_setting(task: Task, key: str) -> str:
+    if key in _arguments_of(task):
+        return f"{key} is an argument of the task: put it under [env], or use --set env.{key}="
+    return unknown("setting", key, _SETTINGS)
+
+
 def _not_an_argument(task: Task, key: str) -> str:
     if key in _SETTINGS:
-        return f"{key} is a setting of the training: put it above the line [env]"
+        return f"{key} is a setting of the training: put it above the line [env], or --set {key}="
     if key in _arguments_of(task):
         return f"{lineage(task)[0].__name__} does not let {key} be set: remove it from [env]"
     return unknown("key under [env]", key, _arguments_of(task))

@@ -13,7 +13,8 @@ import numpy as np
 
 from haltere._util.checks import Array, State, positive, to_numpy
 from haltere._util.files import replacing
-from haltere.learn.settings import Settings, require_small
+from haltere.learn.given import require_small
+from haltere.learn.settings import Settings
 
 RUN_FORMAT = CHECKPOINT_FORMAT = PIPELINE_FORMAT = 1
 KEPT = 3  # checkpoints

@@ -1,17 +1,11 @@
-"""What `haltere train` can be told, and what suits each built-in task."""
+"""What `haltere train` can be told."""
 
-import inspect
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from pathlib import Path
 from typing import Any
 
 from haltere._util.checks import MAX_ENVS, integer, number, positive
 from haltere._util.names import require_known
-from haltere.env.finding import Task
-
-MAX_FILE = 1 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,52 +58,3 @@ class Settings:
     def of(cls, given: Mapping[str, Any]) -> "Settings":
         require_known("setting", given, [each.name for each in fields(cls)])
         return cls(**given)
-
-
-_LEGGED: dict[str, object] = {"init_std": 0.9, "desired_kl": 0.035, "entropy_coef": 0.0}
-_TUNED: dict[str, dict[str, object]] = {
-    "CartPole": {"num_envs": 256, "iterations": 40, "hidden": [32, 32], "gamma": 0.99},
-    "Quadruped": _LEGGED | {"iterations": 270},
-    "QuadrupedRough": _LEGGED | {"iterations": 200},
-    "Reach": {
-        "num_envs": 128,
-        "steps_per_env": 16,
-        "iterations": 400,
-        "gamma": 0.9,
-        "init_std": 0.4,
-    },
-    "FlyTask": {
-        "num_envs": 64,
-        "steps_per_env": 16,
-        "iterations": 80,
-        "hidden": [64, 64],
-        "gamma": 0.95,
-        "init_std": 0.6,
-        "desired_kl": 0.01,
-    },
-}
-
-
-def lineage(task: Task) -> tuple[type, ...]:
-    """A task's class, and then its bases."""
-    return inspect.getmro(task if isinstance(task, type) else type(task))
-
-
-def defaults_of(task: Task) -> dict[str, object]:
-    """A subclass of a built-in task starts from that task's settings."""
-    ours = [kind for kind in lineage(task) if kind.__module__.startswith("haltere.")]
-    return next((_TUNED[kind.__name__] for kind in ours if kind.__name__ in _TUNED), {})
-
-
-def require_small(file: Path) -> None:
-    """For a file that holds settings."""
-    if file.stat().st_size > MAX_FILE:
-        raise ValueError(f"{file} is larger than {MAX_FILE >> 20} MB")
-
-
-def read_settings(file: Path) -> dict[str, object]:
-    require_small(file)
-    try:
-        return tomllib.loads(file.read_text("utf-8-sig"))
-    except ValueError as error:
-        raise ValueError(f"{file} is not TOML in UTF-8: {error}") from None

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from haltere._util.files import require_unused
 from haltere.env.finding import Task, find_task
 from haltere.learn.batches import opening_batch, settings_for
+from haltere.learn.given import merged
 from haltere.learn.loading import Notify, check_task, task_of_run
 from haltere.learn.remembering import record_of
 from haltere.learn.runs import Run, claiming
@@ -108,8 +109,8 @@ def _new(out: Path, env: str | None, given: Mapping[str, object]) -> tuple[Run, 
 def _resumed(out: Path, env: str | None, given: Mapping[str, object]) -> tuple[Run, Task]:
     run = Run.open(out)
     own = asdict(run.settings)
-    run.settings = Settings.of(own | dict(given))
+    run.settings = Settings.of(merged(own, given))
     for key in _FIXED:
-        if given.get(key, own[key]) != own[key]:
+        if getattr(run.settings, key) != own[key]:
             raise ValueError(f"{key} is {own[key]} in this run, and cannot change on --resume")
     return run, task_of_run(run, env)

@@ -29,6 +29,8 @@ class CartPole(ManagedEnvironment):
     The arguments are `BatchEnv`'s.
     """
 
+    training_settings = {"num_envs": 256, "iterations": 40, "hidden": [32, 32], "gamma": 0.99}
+
     def __init__(
         self,
         *,

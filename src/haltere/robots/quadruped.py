@@ -39,6 +39,13 @@ class Quadruped(ManagedEnvironment):
     The arguments are `BatchEnv`'s.
     """
 
+    training_settings = {
+        "iterations": 270,
+        "init_std": 0.9,
+        "desired_kl": 0.035,
+        "entropy_coef": 0.0,
+    }
+
     def __init__(
         self,
         *,

@@ -44,6 +44,8 @@ class QuadrupedRough(Quadruped):
         kwargs: `Quadruped`'s.
     """
 
+    training_settings = {"iterations": 200}
+
     def __init__(self, *, terrain: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
         if not isinstance(terrain, Mapping | None):
             raise ValueError(f"terrain must be a dict of options, got {terrain!r:.80}")

@@ -32,6 +32,14 @@ class Reach(ManagedEnvironment):
     The arguments are `BatchEnv`'s.
     """
 
+    training_settings = {
+        "num_envs": 128,
+        "steps_per_env": 16,
+        "iterations": 400,
+        "gamma": 0.9,
+        "init_std": 0.4,
+    }
+
     def __init__(
         self,
         *,

@@ -44,6 +44,16 @@ class FlyTask(ManagedEnvironment):
         info_sources: Functions whose arrays go into `info`.
     """
 
+    training_settings = {
+        "num_envs": 64,
+        "steps_per_env": 16,
+        "iterations": 80,
+        "hidden": [64, 64],
+        "gamma": 0.95,
+        "init_std": 0.6,
+        "desired_kl": 0.01,
+    }
+
     length_unit = "mm"
     _persistent = True  # poses are read at every physics step
     info_docs = {
