@@ -19,8 +19,10 @@ from haltere.managers.acting.joint_actions import (
 )
 from haltere.managers.commands import CommandManager, VelocityCommandManager
 from haltere.managers.contacts import ContactManager
+from haltere.managers.curriculum import CurriculumManager
 from haltere.managers.entity import Entity
 from haltere.managers.events import EventManager
+from haltere.managers.metrics import MetricsManager
 from haltere.managers.rewards import RewardManager
 from haltere.managers.terminations import TerminationManager
 from haltere.managers.terrain import TerrainManager
@@ -37,12 +39,14 @@ __all__ = [
     "CommandManager",
     "ContactManager",
     "ControllerBlock",
+    "CurriculumManager",
     "Entity",
     "EventManager",
     "MahonyFilter",
     "ManagedEnvironment",
     "Manager",
     "ManualEnv",
+    "MetricsManager",
     "ModelFile",
     "MotorSafetyLimit",
     "MujocoEnv",

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Self, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 import mujoco
 import numpy as np
@@ -29,6 +29,9 @@ class Manager(Stateful):
     Args:
         env: The environment, which from now on builds, steps, resets and saves this manager.
     """
+
+    saved_by_position: ClassVar[bool] = True
+    """False for a manager of metrics, so that adding one to a task renumbers no other."""
 
     def __init__(self, env: "Host") -> None:
         if hasattr(type(self), "reset_state"):
@@ -144,7 +147,12 @@ class Host:
     def add_manager(self, manager: Manager) -> int:
         """Have `manager` built, stepped and reset with this environment; return its position."""
         self.managers.append(manager)
-        return len(self.managers) - 1
+        return len(self.numbered_managers) - 1 if manager.saved_by_position else -1
+
+    @property
+    def numbered_managers(self) -> list[Manager]:
+        """Those that are saved by their position. They come first in `managers` once built."""
+        return [manager for manager in self.managers if manager.saved_by_position]
 
     def managers_of(self, kind: type[M]) -> list[M]:
         """The managers of one class."""

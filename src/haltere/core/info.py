@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from array_api_compat import array_namespace
 
 from haltere._util.checks import Array
 
@@ -20,6 +21,17 @@ def masked(values: Mapping[str, object], mask: Array) -> Info:
     for key, value in values.items():
         info[key] = masked(value, mask) if isinstance(value, dict) else value
         info[f"_{key}"] = mask & mask  # a copy, of a tensor too
+    return info
+
+
+def masked_where_finite(values: Mapping[str, Array], mask: Array) -> Info:
+    """Like `masked`, but an environment does not have a value that is not finite."""
+    xp = array_namespace(mask)
+    info: Info = {}
+    for key, value in values.items():
+        finite = xp.isfinite(value)
+        info[key] = xp.where(finite, value, 0)
+        info[f"_{key}"] = mask & finite
     return info
 
 

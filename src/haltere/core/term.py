@@ -110,7 +110,11 @@ class Term:
             wanted = _parameters(make)
             for item in wanted.items():
                 self._require_object(*item)
-            self.fn = make(**_those_named(make, {"env": env, **self.params}))
+            try:
+                self.fn = make(**_those_named(make, {"env": env, **self.params}))
+            except Exception as error:
+                error.add_note(f"in {self.title}")
+                raise
             takes = _parameters(self.fn)
             self.params = {k: v for k, v in self.params.items() if k in takes or k not in wanted}
         takes = _parameters(self.fn)
@@ -239,8 +243,9 @@ class Term:
 
     def arrays(self) -> dict[str, Array]:
         """The state of a term object: the arrays in it that hold a row for each environment."""
-        if not self.has_state:
-            return {}
+        return self._arrays_by_env() if self.has_state else {}
+
+    def _arrays_by_env(self) -> dict[str, Array]:
         return term_state.arrays(self.fn, self._num_envs, self._arrays is NUMPY)
 
     def get_state(self) -> State:

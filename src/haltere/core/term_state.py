@@ -62,6 +62,33 @@ def set_params(params: State, state: State) -> None:
             params[key] = copy.deepcopy(saved)
 
 
+def put(owner: object, name: str, value: object) -> None:
+    """Set an attribute. Others may hold its array, list or dict, so that is changed in place."""
+    live = getattr(owner, name, None)
+    if is_array(live) and is_array(value) and live.shape == value.shape:
+        if not same_data(to_numpy(live), to_numpy(value)):  # it may be a read-only one
+            live[...] = value
+    elif isinstance(live, list) and isinstance(value, list):
+        live[:] = value
+    elif isinstance(live, dict) and isinstance(value, dict):
+        live.clear()
+        live.update(value)
+    else:
+        setattr(owner, name, value)
+
+
+def same_data(one: object, other: object) -> bool:
+    """Whether two values, or nested lists and dicts of them, are equal. NaN equals itself."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same_data(one[key], other[key]) for key in one)
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(same_data, one, other))
+    if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
+        both = isinstance(one, np.ndarray) and isinstance(other, np.ndarray)
+        return both and np.array_equal(to_numpy(one), to_numpy(other), equal_nan=True)
+    return bool(one == other or (one != one and other != other))
+
+
 def is_data(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return value.flags.writeable and value.dtype.kind in "biuf"

@@ -36,6 +36,7 @@ from haltere.env.observing import observe
 from haltere.env.single import SingleEnv
 from haltere.managers.acting.actions import ActionManager
 from haltere.managers.acting.actuators import ctrl_limits
+from haltere.managers.curriculum import CurriculumManager
 from haltere.managers.host import SimulatedHost
 from haltere.managers.term_managers import TermManager
 from haltere.observation.manager import ObservationManager, groups_of, require_policy
@@ -82,7 +83,7 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
     training_settings: State = {}
     """The settings of `haltere train` that suit the task. They are merged with its bases'."""
     made_from: rebuild.Recipe
-    saved_state = ("world", "random", "buffers", "managers", "blocks", "training", "step_count")
+    saved_state = ("world", "random", "buffers", "_managers", "blocks", "training", "step_count")
 
     def __init__(
         self,
@@ -164,6 +165,10 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
     def action_shape(self) -> tuple[int, ...]:
         """What `step` takes, which a wrapping controller may have changed for this call."""
         return self.layers.ground.active.action_shape
+
+    @property
+    def _managers(self) -> list[Manager]:
+        return self.numbered_managers
 
     def compute_terminations(self) -> tuple[Array, Array]:
         """Hook: who has `(terminated, truncated)` after physics, the time limit aside."""
@@ -276,6 +281,7 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
         terminated = self.xp.asarray(terminated, dtype=self.xp.bool, copy=True)
         truncated = truncated | (self.episode_length >= self.max_episode_length)
         rewards = faults.checked_rewards(self.compute_rewards())
+        self._compute_metrics()
         for manager in self.managers:
             manager.step()
         # They were stepped with the rest, which is simpler than leaving them out. Resetting them
@@ -294,8 +300,8 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
         self._settle(void)
         if self.backend.perhaps(ended):
             fault = faults.info(faulty)
-            info |= infos.masked(self._summary(void), ended) | fault
             self.for_some(ended & ~faulty, self._finish)
+            info |= self._summary(void, ended) | fault
             if mode is AutoresetMode.SAME_STEP:
                 final = self._final_info(observations["policy"], info, ended)
                 self.for_some(ended, self._restart)
@@ -368,15 +374,13 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
 
     def _build_each(self, managers: list[Manager]) -> None:
         """Those with terms come last, since terms are tried at build and may read the others."""
-        for manager in sorted(
-            managers, key=lambda m: isinstance(m, ObservationManager | TermManager)
-        ):
+        for manager in sorted(managers, key=_turn_to_build):
             manager.build()
             require_declared(manager, self.num_envs)
             clear_episode(manager, self.arrays.rows(None, self.num_envs))
 
     def _check_info(self) -> None:
-        keys = list(_INFO_KEYS)
+        keys = [*_INFO_KEYS, *self._summary(self._nobody, self._nobody)]
         for informer in self._hooks_for_info:
             for key, value in informer().items():
                 if key in keys or key.startswith("_"):
@@ -405,10 +409,13 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
             raise ResetNeeded(f"autoreset is disabled: reset environments {rows}, which have ended")
         return checked, self.arrays.copy(self._ended)
 
+    def _compute_metrics(self) -> None:
+        """Read the state and the commands that the rewards have just read."""
+
     def _settle(self, void: Array) -> None:
         """Close the books on a step whose faults are known."""
 
-    def _summary(self, void: Array) -> Info:
+    def _summary(self, void: Array, ended: Array) -> Info:
         """What `info` gains at an episode's end."""
         return {}
 
@@ -474,6 +481,12 @@ def _backend_for(device: str) -> Backend[World]:
     from haltere.gpu.backend import WarpBackend  # torch and Warp are optional, and slow to load
 
     return WarpBackend(device)
+
+
+def _turn_to_build(manager: Manager) -> int:
+    """A curriculum looks up the terms of all others."""
+    has_terms = isinstance(manager, ObservationManager | TermManager)
+    return has_terms + isinstance(manager, CurriculumManager)
 
 
 def _overridden(hook: str, managers: list[Manager]) -> list[Callable[[], Info]]:

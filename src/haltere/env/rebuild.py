@@ -82,7 +82,7 @@ def _rebuild(
 
 
 def _parts(env: Built) -> list[object]:
-    return [env, *env.managers, *env.blocks]
+    return [env, *env.numbered_managers, *env.blocks]
 
 
 def _plain_attributes(part: object) -> State:

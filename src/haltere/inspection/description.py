@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-from haltere._util.checks import Array
+from haltere._util.checks import Array, is_array
 from haltere.blocks.block import ControllerBlock
 from haltere.blocks.layers import Layer
 from haltere.core.info import Info, Space, row_of
 from haltere.core.term import Term
-from haltere.core.term_state import is_numbers
+from haltere.core.term_state import is_data, is_numbers
 from haltere.env.batch import BatchEnv
+from haltere.managers.curriculum import CurriculumManager
+from haltere.managers.metrics import MetricsManager
 from haltere.managers.rewards import RewardManager
 from haltere.managers.terminations import TerminationManager
 from haltere.observation.manager import ObservationManager, groups_of
@@ -26,6 +28,8 @@ Row = dict[str, Any]
 _INFO = {
     "observations": ("each step", "The group's observation."),
     "episode_rewards": ("episode end", "The term's weighted sum over the episode."),
+    "episode_metrics": ("episode end", "The term's mean over the episode."),
+    "curriculum": ("episode end", "The number that the term last returned."),
     "terminations": ("episode end", "Whether the term fired."),
     "fault": ("after a fault", "Why the episode was cut short."),
     "final_obs": ("episode end", "The episode's last observation."),
@@ -52,6 +56,8 @@ def describe(env: BatchEnv) -> Row:
         "info": list(_info_rows(_last_info(env) | {"fault": ""}, env.info_docs)),
         "rewards": list(_rewards(env)),
         "terminations": list(_terminations(env)),
+        "metrics": list(_metrics(env)),
+        "curriculum": list(_curriculum(env)),
     }
 
 
@@ -186,6 +192,23 @@ def _rewards(env: BatchEnv) -> Iterator[Row]:
             for name, term in manager.terms.items():
                 row = {"name": name, "weight": term.weight, "per": per, "unit": term.unit}
                 yield row | {"doc": term.doc, "params": _numbers(term)}
+
+
+def _metrics(env: BatchEnv) -> Iterator[Row]:
+    for manager in env.managers_of(MetricsManager):
+        for name, term in manager.terms.items():
+            yield {"name": name, "unit": term.unit, "doc": term.doc, "params": _numbers(term)}
+
+
+def _curriculum(env: BatchEnv) -> Iterator[Row]:
+    """With the names among the parameters, which say what a term changes."""
+    for manager in env.managers_of(CurriculumManager):
+        for name, term in manager.terms.items():
+            given = dict(term.options.get("params") or {}) | term.arguments()
+            named = {key: v.title if isinstance(v, Term) else v for key, v in given.items()}
+            params = {key: v for key, v in named.items() if is_data(v) and v is not None}
+            plain = {key: v.tolist() if is_array(v) else v for key, v in params.items()}
+            yield {"name": name, "unit": term.unit, "doc": term.doc, "params": plain}
 
 
 def _terminations(env: BatchEnv) -> Iterator[Row]:

@@ -27,6 +27,8 @@ def spec_tables(spec: Row) -> list[Table]:
         _info(spec["info"]),
         _rewards(spec["rewards"]),
         _terminations(spec),
+        *_listed("Metrics", spec["metrics"]),
+        *_listed("Curriculum", spec["curriculum"]),
         *_changes(spec["model_changes"]),
     ]
 
@@ -123,6 +125,11 @@ def _terminations(spec: Row) -> Table:
         )
     rows.append(["fault", "truncated", "Physics diverged, or a term is not finite."])
     return Table("Terminations", ["Term", "Sets", "Meaning"], rows)
+
+
+def _listed(title: str, terms: list[Row]) -> list[Table]:
+    rows = [[term["name"], term["unit"], _meaning(term)] for term in terms]
+    return [Table(title, ["Term", "Unit", "Meaning"], rows)] if rows else []
 
 
 def _changes(changes: list[str]) -> list[Table]:

@@ -30,7 +30,7 @@ def record_of(task: Task, run: Run) -> tuple[Entry, Entry]:
     with closing(task(num_envs=1, **run.settings.env)) as env:
         tuning: Entry = {
             "time_limit": [env.max_episode_steps, env.max_episode_random_scaling],
-            "managers": list(map(_tuning, env.managers)),
+            "managers": list(map(_tuning, env.numbered_managers)),
         }
         pipeline = pipeline_of(env)
         tuning["model"] = _model_digest(env)

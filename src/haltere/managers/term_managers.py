@@ -1,4 +1,4 @@
-"""What the reward, termination and event managers share: a dict of terms."""
+"""What the managers of rewards, terminations, events, metrics and curricula share."""
 
 from collections.abc import Iterable
 from typing import ClassVar, Generic
@@ -67,4 +67,5 @@ class ScalarTermManager(TermManager[T]):
 
 
 def _numbers(term: Term) -> str:
-    return ", ".join(f"{key}={value}" for key, value in term.params.items() if is_data(value))
+    params = dict(term.options.get("params") or {}) | term.params  # with a constructor's
+    return ", ".join(f"{key}={value}" for key, value in params.items() if is_data(value))

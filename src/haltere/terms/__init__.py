@@ -1,6 +1,8 @@
-"""The usual observation, reward, termination and event terms."""
+"""The usual observation, reward, termination, event, metric and curriculum terms."""
 
+from haltere.terms.curriculum import schedule_param, schedule_range, schedule_weight, widen_range
 from haltere.terms.events import push, randomize_joints, randomize_pose
+from haltere.terms.metrics import velocity_error, velocity_error_standing_still, yaw_rate_error
 from haltere.terms.observations import (
     air_time,
     body_pos,
@@ -122,10 +124,17 @@ __all__ = [
     "randomize_mass",
     "randomize_pose",
     "read_imu",
+    "schedule_param",
+    "schedule_range",
+    "schedule_weight",
     "sensor",
     "stand_still_joint_deviation_l1",
     "terminated",
     "timeout",
     "track_ang_vel",
     "track_lin_vel",
+    "velocity_error",
+    "velocity_error_standing_still",
+    "widen_range",
+    "yaw_rate_error",
 ]
