@@ -40,3 +40,11 @@ def test_a_schedule_follows_the_step_count(last_info):
 def test_widening_is_refused():
     with pytest.raises(ValueError, match="widen_range does not run on a device"):
         on_device(lambda env: {"fn": terms.widen_range})
+
+
+def test_a_term_that_would_advance_at_every_step_is_refused():
+    def heavier(env, envs_idx):
+        env.reward_manager["clock"].weight += 1
+
+    with pytest.raises(ValueError, match="curriculum term 'term' advances at each call"):
+        on_device(lambda env: {"fn": heavier})

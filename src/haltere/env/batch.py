@@ -396,6 +396,7 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
         as_built = self.get_state()
         self.layers.started = True
         rehearsal.refuse_reads(self, self.step)
+        rehearsal.refuse_restless_curricula(self)
         rehearsal.refuse_unmasked_writes(self, self.reset_state)
         self._load(as_built)
 

@@ -1,12 +1,15 @@
 """At the build of a task on a device: refuse, by name, the code that would go wrong there."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from haltere._util.checks import Array, to_numpy
 from haltere.core.state import declared_arrays
 from haltere.core.term import Term
+from haltere.core.term_state import same_data
+from haltere.managers.curriculum import CurriculumManager
 from haltere.managers.events import EventManager
 from haltere.managers.host import SimulatedHost
 
@@ -53,6 +56,22 @@ def refuse_unmasked_writes(env: SimulatedHost, reset_state: Write) -> None:
                 )
         for array, old in zip(arrays, kept, strict=False):
             array[...] = old
+
+
+def refuse_restless_curricula(env: SimulatedHost) -> None:
+    """On a device a curriculum is called at every step, also for nobody. That must not move it."""
+    nobody = env.arrays.zeros((env.num_envs,), np.bool_)
+    for curriculum in env.managers_of(CurriculumManager):
+        for term in curriculum.terms.values():
+            states = []
+            for _ in range(2):
+                env.for_some(nobody, partial(curriculum.run, term))
+                states.append([manager.get_state() for manager in env.managers])
+            if not same_data(*states):
+                raise ValueError(
+                    f"{term.title} advances at each call, and on a device it is called at every "
+                    "step: let it follow env.step_count, or write as in array[envs_idx] = values"
+                )
 
 
 def _terms(env: SimulatedHost) -> Iterator[Term]:

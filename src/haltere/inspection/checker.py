@@ -3,7 +3,7 @@
 import copy
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,19 +13,25 @@ from gymnasium.vector import AutoresetMode
 
 from haltere._util.checks import Array
 from haltere.core.info import Observation
+from haltere.core.term_state import same_data
 from haltere.env.batch import BatchEnv
+from haltere.inspection.sharing import ABSENT, Place
 from haltere.inspection.tracer import PHYSICS, Frame, Tracer
+from haltere.managers.curriculum import CurriculumManager
 from haltere.observation.manager import groups_of
 
 WIDTH = 8  # environments
 HALF = WIDTH // 2
 TIMED_WIDTH = 64
+TIMED_SECONDS = 1.0
 EPISODE = 25  # steps, so that every test meets resets
 HUGE = 1e3
 LARGE = 10.0
 SMALL = 1e-3
 _OUTPUTS = "the observation", "the reward", "the episode's end"
 _EARLY = 7  # the step at which some tests step in
+_ODD_WIDTH = 11  # unlike most counts of joints, so that an array of this length is by environment
+_LATE = 10**6  # a step count by which a schedule has begun
 
 
 @dataclass
@@ -42,9 +48,9 @@ class Report:
 class _Trial:
     """A new batch, whose environment with a given seed always gets the same actions."""
 
-    def __init__(self, env: BatchEnv) -> None:
+    def __init__(self, env: BatchEnv, held: Collection[Place], curricula: bool) -> None:
         self.env = env
-        self.tracer = Tracer(env)
+        self.tracer = Tracer(env, held=held, curricula=curricula)
         env.autoreset_mode = AutoresetMode.NEXT_STEP
         self.causes: dict[str, None] = {}
         self.observations: list[Observation] = []
@@ -74,6 +80,11 @@ class _Trial:
             self._note(observation, reward, terminated + 2 * truncated)
         return self
 
+    def play_late(self) -> "_Trial":
+        """Through the end of an episode, as if far into a training."""
+        self.env.step_count = _LATE
+        return self.play(EPISODE + 2)
+
     def _note(self, observation: Observation, *results: Array) -> None:
         self.observations.append(observation)
         flat = np.hstack([leaf.reshape(len(leaf), -1) for _, leaf in _leaves(observation)])
@@ -86,8 +97,17 @@ def check(make: Callable[..., BatchEnv], steps: int, progress: Callable[[str], N
     report = Report()
     blamed = set[str]()
 
-    def trial(width: int = WIDTH) -> _Trial:
-        return _Trial(make(num_envs=width))
+    progress("What environments share")
+    scout = _Trial(make(num_envs=_ODD_WIDTH), (), False)
+    held = _changing(scout, steps)
+    # A curriculum joins environments and episodes by its nature, so most trials are without it.
+    has_curricula = bool(scout.env.managers_of(CurriculumManager))
+
+    def trial(width: int = WIDTH, *, curricula: bool = False) -> _Trial:
+        return _Trial(make(num_envs=width), held, curricula)
+
+    def advancing() -> _Trial:
+        return trial(curricula=True).reset(0).play(EPISODE + _EARLY)
 
     def compare(name: str, why: str, *pairs: Callable[[], tuple[list[Frame], list[Frame]]]) -> None:
         progress(name)
@@ -104,7 +124,9 @@ def check(make: Callable[..., BatchEnv], steps: int, progress: Callable[[str], N
         "Seeded",
         "differs between two runs from one seed: draw from env.random",
         lambda: (base.frames, trial().reset(0).play(steps).frames),
+        *[lambda: (advancing().play_late().frames, advancing().play_late().frames)] * has_curricula,
     )
+    report.faults["Only curricula change what is shared"] = _sharers(make, steps, held, blamed)
 
     def shifted() -> tuple[list[Frame], list[Frame]]:
         other = trial().reset(HALF).play(steps)
@@ -129,11 +151,23 @@ def check(make: Callable[..., BatchEnv], steps: int, progress: Callable[[str], N
 
     def resumed() -> tuple[list[Frame], list[Frame]]:
         first = trial().reset(0).play(_EARLY)
-        second = _Trial(copy.deepcopy(first.env))
+        second = _Trial(copy.deepcopy(first.env), held, False)
         second.frames = list(first.frames)
         return first.play(steps).frames, second.play(steps).frames
 
-    compare("Resumable", "has state that get_state() does not hold: use env.buffer", resumed)
+    def advanced_and_resumed() -> tuple[list[Frame], list[Frame]]:
+        first, second = advancing(), trial(curricula=True)
+        second.env.set_state(first.env.get_state())
+        second.tracer.advanced = copy.deepcopy(first.tracer.advanced)
+        second.frames = list(first.frames)
+        return first.play(steps).frames, second.play(steps).frames
+
+    compare(
+        "Resumable",
+        "has state that get_state() does not hold: use env.buffer or saved_state",
+        resumed,
+        *[advanced_and_resumed] * has_curricula,
+    )
 
     def same_step() -> tuple[list[Frame], list[Frame]]:
         frames = []
@@ -157,8 +191,53 @@ def check(make: Callable[..., BatchEnv], steps: int, progress: Callable[[str], N
     report.faults["No faults"] = list(base.causes | long.causes)
     report.columns = list(_advice(long))
     progress("Timing")
-    report.shares = _shares(trial(TIMED_WIDTH))
+    report.shares = _shares(_Trial(make(num_envs=TIMED_WIDTH), (), True))
     return report
+
+
+def _changing(trial: _Trial, steps: int) -> list[Place]:
+    """The shared attributes that change as this trial runs."""
+    shared = trial.tracer.shared
+    trial.tracer.guarding = False
+    trial.env.max_episode_steps = min(trial.env.max_episode_steps or EPISODE, EPISODE)
+    first = copy.deepcopy(shared.values())
+    found: dict[Place, None] = {}
+    trial.reset(0)
+    for step in range(steps + EPISODE + 2):
+        if step == steps:
+            trial.env.step_count = _LATE
+        now = trial.play(1).tracer.shared.values()
+        found |= {p: None for p, value in now.items() if not same_data(first.get(p, ABSENT), value)}
+    return list(found)
+
+
+def _sharers(
+    make: Callable[..., BatchEnv], steps: int, held: list[Place], blamed: set[str]
+) -> list[str]:
+    """The terms that change a setting, or another shared attribute on which a result depends."""
+    if not held:
+        return []
+
+    def played(places: list[Place]) -> _Trial:
+        return _Trial(make(num_envs=WIDTH), places, False).reset(0).play(steps).play_late()
+
+    def matters(place: Place) -> bool:
+        if place.is_setting or PHYSICS in blamed:
+            return place.is_setting
+        free = played([other for other in held if other != place])
+        return bool(_culprits(steady.frames, free.frames, set(blamed)))
+
+    steady = played(held)
+    changes: dict[str, list[str]] = {}
+    for place, terms in steady.tracer.sharers.items():
+        if terms and matters(place):
+            for title, what in terms.items():
+                changes.setdefault(title, []).append(what)
+    return [
+        f"{title} changes {' and '.join(whats)}, which all environments share: do that in a "
+        "CurriculumManager, or keep a value for each environment in env.buffer"
+        for title, whats in changes.items()
+    ]
 
 
 def _rows(frames: list[Frame], start: int, stop: int) -> list[Frame]:
@@ -170,7 +249,9 @@ def _culprits(ours: list[Frame], theirs: list[Frame], blamed: set[str]) -> list[
     found: list[str] = []
     for one, other in zip(ours, theirs, strict=True):
         differing = [t for t in one if t in other and not _alike(one[t], other[t])]
-        if PHYSICS in differing or any(title.startswith("event") for title in differing):
+        if PHYSICS in differing or any(
+            title.startswith(("event", "curriculum")) for title in differing
+        ):
             found += [] if found else differing[:1]
             blamed.add(PHYSICS)
             break
@@ -246,7 +327,7 @@ def _shares(trial: _Trial) -> dict[str, float]:
     actions = env.actions.copy()
     tracer.seconds.clear()
     start = time.perf_counter()
-    while (total := time.perf_counter() - start) < 1:
+    while (total := time.perf_counter() - start) < TIMED_SECONDS:
         env.step(actions)
     shares = {title: seconds / total for title, seconds in tracer.seconds.most_common()}
     return shares | {"physics, and all else": 1 - sum(shares.values())}

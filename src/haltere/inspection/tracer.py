@@ -1,14 +1,18 @@
 """What each term of an environment gives, does and costs, step by step."""
 
+import copy
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
 from haltere._util.checks import Array, to_numpy
 from haltere.core.term import Term
+from haltere.core.term_state import same_data
 from haltere.env.batch import BatchEnv
+from haltere.inspection.sharing import ABSENT, Place, Shared, name_of
+from haltere.managers.curriculum import CurriculumTerm
 from haltere.managers.events import EventManager
 from haltere.managers.term_managers import TermManager
 from haltere.observation.manager import ObservationManager, groups_of
@@ -21,14 +25,28 @@ Frame = dict[str, Array]
 class Tracer:
     """Takes over an environment's terms for good.
 
+    Args:
+        env: The environment.
+        held: Shared attributes, whose changes by a term are noted and then undone.
+        curricula: Whether curriculum terms are called.
+
     Attributes:
         seconds: Spent in each term, by its title.
         writers: The terms, events aside, that changed the world.
+        sharers: For each of `held`, the terms that changed it, and what they changed in words.
+        advanced: For each curriculum term, what it has changed.
         guarding: Whether to look for those, which takes time.
     """
 
-    def __init__(self, env: BatchEnv) -> None:
+    def __init__(
+        self, env: BatchEnv, *, held: Collection[Place] = (), curricula: bool = True
+    ) -> None:
         self.env, self.guarding = env, True
+        self.shared = Shared(env)
+        self.sharers: dict[Place, dict[str, str]] = {place: {} for place in held}
+        self.advanced: dict[str, dict[Place, None]] = {}
+        self._curricula = curricula
+        self._settings: dict[Place, object] | None = None
         self.seconds, self.writers = Counter[str](), dict[str, None]()
         self._caused: Frame = {}
         self._values: Frame = {}
@@ -43,12 +61,22 @@ class Tracer:
         """What has happened since the last call."""
         state = self._world()
         frame = {title: self._caused.get(title, 0 * state) for title in self._events}
-        frame |= {PHYSICS: state} | self._values
+        sums = {title: np.array(self.shared.checksum(own)) for title, own in self.advanced.items()}
+        frame = sums | frame | {PHYSICS: state} | self._values
         for name, group in groups_of(self.env).items():
             where = "" if name == "policy" else f" of {name!r}"
             frame |= {term.title + where: slot.copy() for term, slot in group.sampler.slots}
         self._caused, self._values = {}, {}
+        if not self._curricula:
+            self._hold_settings()
         return frame
+
+    def _hold_settings(self) -> None:
+        """A task's own `step` may change them, which is a curriculum too."""
+        if self._settings is None:
+            self._settings = {p: self.shared.copy_of(p) for p in self.sharers if p.is_setting}
+        for place, value in self._settings.items():
+            self.shared.put_back(place, value)
 
     def _world(self) -> Array:
         """A sum stands for each randomised field, since the fields grow in number."""
@@ -59,11 +87,29 @@ class Tracer:
         ]
         return np.column_stack([world.batch.state, self.env.actions, sum(shifts, np.zeros(count))])
 
+    def _advance(self, term: Term, call: Callable[[], Array]) -> Array:
+        if not self._curricula:
+            return np.zeros(())
+        before = copy.deepcopy(self.shared.values())
+        value = call()
+        for place, now in self.shared.values().items():
+            if not same_data(before.get(place, ABSENT), now):
+                self.advanced.setdefault(term.title, {})[place] = None
+        return value
+
     def _watch(self, term: Term, call: Callable[[], Array]) -> Array:
+        if isinstance(term, CurriculumTerm) and (self.guarding or not self._curricula):
+            return self._advance(term, call)
         before = self._world() if self.guarding else None
+        kept = {place: self.shared.copy_of(place) for place in self.sharers}
         start = time.perf_counter()
         value = call()
         self.seconds[term.title] += time.perf_counter() - start  # type: ignore[assignment]
+        for place, old in kept.items():
+            if not same_data(old, new := self.shared.get(place)):
+                self.sharers[place].setdefault(term.title, name_of(place, old, new))
+                value = copy.copy(value)  # it may be the array that is put back
+                self.shared.put_back(place, old)
         if before is None:
             return value
         if term.title in self._events:

@@ -63,27 +63,25 @@ class CurriculumManager(TermManager[CurriculumTerm]):
         self._returned: dict[str, float | Array] = {}
         self._originals: State = {}  # of the task's attributes that terms have assigned
 
-    @property
-    def saved_task_attributes(self) -> list[str]:
-        """The task's attributes that terms have assigned to, and that are saved for that reason."""
-        return list(self._task_attributes)
-
     def build(self) -> None:
         # Terms are not tried here, as others are: a call may advance the curriculum.
         for term in self.terms.values():
             term.bind(self.env, self.env.num_envs, supplied=["envs_idx"])
 
     def finish(self, envs_idx: Array) -> None:
-        if not self.env.training:
-            return
+        if self.env.training:
+            for term in self.terms.values():
+                self.run(term, envs_idx)
+
+    def run(self, term: CurriculumTerm, envs_idx: Array) -> None:
+        """Call one term, and note its number and the task's attributes that it has assigned."""
         task = vars(self.env)
-        for name, term in self.terms.items():
-            before = task.copy()
-            if (value := term(envs_idx=envs_idx)) is not None:
-                self._returned[name] = self._checked(term, value)
-            for key, now in task.items():
-                if now is not before.get(key) and term_state.is_data(now):
-                    self._originals.setdefault(key, before.get(key))
+        before = task.copy()
+        if (value := term(envs_idx=envs_idx)) is not None:
+            self._returned[term.name] = self._checked(term, value)
+        for name, now in task.items():
+            if now is not before.get(name) and term_state.is_data(now):
+                self._originals.setdefault(name, before.get(name))
 
     def latest(self) -> dict[str, Array]:
         """The number that each term last returned, for every environment; NaN if there is none."""
