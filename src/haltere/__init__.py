@@ -30,12 +30,15 @@ from haltere.mujoco_env.env import MujocoEnv
 from haltere.observation.manager import ObservationManager
 from haltere.observation.sensor import Sensor
 from haltere.physics.files.model_file import ModelFile
+from haltere.physics.terrain.boxes import Boxes
+from haltere.physics.terrain.mesh import MeshTerrain
 from haltere.physics.world import World
 
 __all__ = [
     "ActionManager",
     "ActuatorActionManager",
     "BatchEnv",
+    "Boxes",
     "CommandManager",
     "ContactManager",
     "ControllerBlock",
@@ -46,6 +49,7 @@ __all__ = [
     "ManagedEnvironment",
     "Manager",
     "ManualEnv",
+    "MeshTerrain",
     "MetricsManager",
     "ModelFile",
     "MotorSafetyLimit",

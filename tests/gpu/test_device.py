@@ -126,6 +126,26 @@ def test_a_rollout_is_the_cpus_noise_and_randomisation_included(task, tolerance,
         close(ours.terrain.levels, theirs.terrain.levels)
 
 
+class OnItsFeet(QuadrupedRough):
+    """Warp would take long to compile the collision of a trunk's box with other boxes."""
+
+    def config(self):
+        super().config()
+        self.scene.collide_only(bodies=".*_foot")
+
+
+def test_robots_stand_on_boxes_and_scan_them_as_on_the_cpu():
+    terrain = {"kinds": ["stairs_up", "stones", "beams"], "num_levels": 1, "platform": 1.0}
+    ours, theirs = (OnItsFeet(device=d, terrain=terrain, num_envs=4) for d in (DEVICE, "cpu"))
+    close(ours.reset(seed=1)[0], theirs.reset(seed=1)[0], 1e-3)
+    points = np.random.default_rng(0).uniform(-1, 19, (2000, 2))
+    close(ours.terrain.height_at(points), theirs.terrain.height_at(points), 1e-5)
+    for actions in actions_for(ours, 10):
+        ours.step(actions)
+        theirs.step(actions)
+    close(ours.robot.pos, theirs.robot.pos, 1e-3)
+
+
 @pytest.mark.parametrize("fill", ["zeros", "first"])
 @pytest.mark.parametrize("layout", ["frames", "terms"])
 @pytest.mark.parametrize("order", ["newest_first", "oldest_first"])

@@ -3,7 +3,7 @@ import pytest
 from gymnasium.vector import AutoresetMode
 from support import ROBOT, Declared, assert_identical, idle, plain_mujoco, spec, started
 
-from haltere import Entity, EventManager, TerminationManager, terms
+from haltere import ContactManager, Entity, EventManager, TerminationManager, terms
 from haltere.managers.terrain import TerrainManager
 from haltere.physics.model.scene import Scene
 from haltere.terms.terminations import off_terrain
@@ -207,3 +207,50 @@ def test_a_box_that_serves_as_the_floor_is_refused():
     box = '<geom name="slab" type="box" size="50 50 1" pos="0 0 -1"/>'
     with pytest.raises(ValueError, match="the box 'slab' is a floor"):
         started(flat, PUCK.format(floor=box, z=0.1))
+
+
+def on_boxes(env):
+    hiking(kinds=["stairs_up", "stones", "slope_down"], platform=1, stone_size=0.2)(env)
+    env.feet = ContactManager(env, "base", against="world")
+    slip = {"fn": terms.randomize_friction, "params": {"bodies": "base", "range": (0.2, 0.4)}}
+    EventManager(env, {"slip": slip})
+
+
+@pytest.fixture(scope="module")
+def boxed():
+    env = Declared(on_boxes, ROBOT, num_envs=8)
+    env.reset(seed=0)
+    assert set(env.terrain.kinds) == {0, 1, 2}
+    idle(env, 80)
+    return env
+
+
+def test_boxes_carry_a_robots_weight_as_the_world(boxed):
+    forces = boxed.world.contact_force("base", "world")
+    np.testing.assert_allclose(forces[:, 0, 2], 10.7 * 9.81, rtol=0.02)
+
+
+def test_a_random_friction_holds_on_boxes(boxed):
+    drawn = boxed.world.varied("geom_friction")[:, boxed.world.id("geom", "box"), 0]
+    for row in range(8):
+        assert set(plain_mujoco(boxed.world, row)[1].contact.friction[:, 0]) == {drawn[row]}
+
+
+def test_a_height_scan_sees_boxes_where_height_at_has_them(boxed):
+    scan = terms.height_scan(boxed.robot, size=(2.06, 0), spacing=0.103, max_distance=2)
+    points = boxed.robot.pos[:, None, :2] + np.linspace((-1.03, 0), (1.03, 0), 21)
+    wanted = boxed.robot.pos[:, 2:] - boxed.terrain.height_at(points)
+    np.testing.assert_allclose(scan, wanted, atol=1e-3)
+
+
+def test_a_saved_state_continues_on_boxes(boxed):
+    other = Declared(on_boxes, ROBOT, num_envs=8)
+    other.set_state(boxed.get_state())
+    assert_identical(idle(other, 3)[0], idle(boxed, 3)[0])
+
+
+def test_only_a_base_below_the_stones_is_in_a_pit():
+    env = started(on_boxes, num_envs=4)
+    stairs, stones = (1.5, 1.5), (1.5, 4.5)
+    env.world.qpos[:, :3] = [(*stairs, -0.1), (*stones, -0.1), (*stones, 0.1), (-1, 4.5, 0.1)]
+    assert terms.in_pit(env.terrain).tolist() == [False, True, False, False]

@@ -4,7 +4,7 @@ import pytest
 from support import spec
 
 from haltere.physics.model.scene import Scene
-from haltere.physics.model.terrain import KINDS, Terrain
+from haltere.physics.terrain.grid import KINDS, Terrain
 
 BALL = """
 <mujoco>

@@ -21,7 +21,8 @@ from haltere.managers.commands import VelocityCommandManager
 from haltere.managers.entity import Entity
 from haltere.managers.host import SimulatedHost
 from haltere.physics.model.scene import floors_in, names_in
-from haltere.physics.model.terrain import Kind, Terrain
+from haltere.physics.terrain.grid import Kind, Terrain
+from haltere.physics.terrain.solids import SOLID
 
 _UNDRAWN = -1
 _LEAST_SHARE = 0.5  # of the commanded way, below which a robot has not followed
@@ -47,6 +48,7 @@ class TerrainManager(Manager):
         curriculum: This and the next three arguments may be changed at any time.
         kind_names: What the numbers in `kinds` stand for.
         num_levels: How many levels there are.
+        has_pits: Whether there is a tile on which `is_in_pit` can be true.
     """
 
     env: SimulatedHost
@@ -62,7 +64,7 @@ class TerrainManager(Manager):
         start_level: int | tuple[int, int] = 0,
         promote_distance: float | None = None,
         demote_distance: float | None = None,
-        kinds: Sequence[str | Kind] = Terrain.kinds,
+        kinds: Sequence[Kind] = Terrain.kinds,
         num_levels: int = Terrain.num_levels,
         tile_size: float = Terrain.tile_size,
         resolution: float = Terrain.resolution,
@@ -73,6 +75,10 @@ class TerrainManager(Manager):
         step_width: float = Terrain.step_width,
         bump_height: float = Terrain.bump_height,
         bump_width: float = Terrain.bump_width,
+        gap_width: float = Terrain.gap_width,
+        stone_size: float = Terrain.stone_size,
+        beam_width: float = Terrain.beam_width,
+        pit_depth: float = Terrain.pit_depth,
         seed: int = Terrain.seed,
     ) -> None:
         if not isinstance(entity, Entity):
@@ -92,9 +98,14 @@ class TerrainManager(Manager):
             step_width=step_width,
             bump_height=bump_height,
             bump_width=bump_width,
+            gap_width=gap_width,
+            stone_size=stone_size,
+            beam_width=beam_width,
+            pit_depth=pit_depth,
             seed=seed,
         )
         self.kind_names, self.num_levels = ground.names, ground.num_levels
+        self.has_pits = bool(ground.brinks.max() > ground.heights.min())
         self.curriculum, self.start_level = curriculum, start_level
         far = ground.tile_size / 2 if promote_distance is None else promote_distance
         self.promote_distance = number("promote_distance", far, 0)
@@ -105,7 +116,9 @@ class TerrainManager(Manager):
         index = self._index
         self._levels = env.arrays.from_numpy(np.full(env.num_envs, _UNDRAWN))
         self._starts = env.arrays.constant(ground.starts)
+        self._brinks = env.arrays.constant(ground.brinks)
         self._heights: Array | None = None  # on a device
+        self._tops = ground.tops(env.arrays) if ground.solids and not env.backend.on_host else None
         self._height_at = env.backend.kernel(ground.height_at, self._height_at_portable)
         self._tiles = env.buffer(f"haltere/terrain/{index}/tiles", 2, dtype=np.int64)
         # The way that its commands have asked for, and how much of that it has come, m.
@@ -146,6 +159,14 @@ class TerrainManager(Manager):
         (length, width), (x, y) = self._ground.size, self.entity.base[0][:, :2].T
         return (x < 0) | (x > length) | (y < 0) | (y > width)
 
+    def is_in_pit(self) -> Array:
+        """`(N,)` whether the base is lower than the stones, beams or other boxes of its tile."""
+        xp, pos = self.env.xp, self.entity.base[0][:, :3]
+        last = np.array(self._ground.brinks.shape) - 1.0
+        tiles = xp.nan_to_num(pos[:, :2]) / self._ground.tile_size
+        level, kind = xp.astype(self.env.arrays.clip(tiles, 0 * last, last), xp.int64).T
+        return pos[:, 2] < self._brinks[level, kind]
+
     def judge(self, envs_idx: Array) -> Array:
         """How many levels these ended episodes earn. Override this for another rule."""
         distance = self.env.xp.hypot(
@@ -170,6 +191,7 @@ class TerrainManager(Manager):
         data = mujoco.MjData(model)
         mujoco.mj_kinematics(model, data)
         fixed = (model.body_weldid[model.geom_bodyid] == 0) & (model.geom_contype != 0)
+        fixed &= ~np.char.startswith(names_in(model, "geom"), SOLID)
         for box in np.flatnonzero(fixed & (model.geom_type == mujoco.mjtGeom.mjGEOM_BOX.value)):
             half = abs(data.geom_xmat[box].reshape(3, 3)) @ model.geom_size[box]
             covers = abs(self._ground.starts[..., :2] - data.geom_xpos[box, :2]) <= half[:2]
@@ -227,7 +249,8 @@ class TerrainManager(Manager):
             self._heights = arrays.from_numpy(ground.heights)
         heights = self._heights
         last = np.array(heights.shape[::-1]) - 1
-        points = xp.nan_to_num(arrays.constant(xy)) / ground.resolution + ground.margin
+        xy = xp.nan_to_num(arrays.constant(xy))
+        points = xy / ground.resolution + ground.margin
         points = arrays.clip(points, 0.0 * last, 1.0 * last)
         cells = arrays.clip(xp.astype(points, xp.int64), 0 * last, last - 1)
         x, y = xp.unstack(points - cells, axis=-1)
@@ -235,7 +258,8 @@ class TerrainManager(Manager):
         first = heights[row, column]
         opposite = heights[row + 1, column + 1]
         corner = xp.where(x > y, heights[row, column + 1], heights[row + 1, column])
-        return first + xp.maximum(x, y) * (corner - first) + xp.minimum(x, y) * (opposite - corner)
+        field = first + xp.maximum(x, y) * (corner - first) + xp.minimum(x, y) * (opposite - corner)
+        return field if self._tops is None else xp.maximum(field, self._tops.height_at(xy))
 
     def _start_levels(self) -> tuple[int, int]:
         given = self.start_level

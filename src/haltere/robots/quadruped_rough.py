@@ -169,6 +169,9 @@ class QuadrupedRough(Quadruped):
                 "time_out": True,
             },
         }
+        if self.terrain.has_pits:
+            pit = {"fn": terms.in_pit, "params": {"terrain": self.terrain}}
+            terminations = {**terminations, "in_pit": pit}
         TerminationManager(self, terminations)
 
     def scripted_policy(self, observations: Array) -> Array:

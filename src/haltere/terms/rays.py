@@ -21,6 +21,7 @@ from haltere.physics.rays import Caster, Rays
 from haltere.physics.rays.caster import chosen_geoms
 from haltere.physics.rays.tracing import require_castable
 from haltere.physics.render.cameras import VISIBLE_GROUPS, RayCamera
+from haltere.physics.terrain.solids import SOLID
 from haltere.physics.world import World
 
 T = TypeVar("T")
@@ -244,9 +245,11 @@ def _ground(
     """A device casts no rays. This is the grid, and what gives the ground's height under it."""
     model = world.compiled
     terrains = entity.env.managers_of(TerrainManager)
-    solids = chosen_geoms(model, groups, None, True)
+    names = names_in(model, "geom")
+    seen = chosen_geoms(model, groups, None, True)
+    solids = [i for i in seen if not (terrains and names[i].startswith(SOLID))]
     if len(solids) != 1 or not (terrains or solids[0] in floors_in(model)):
-        found = [names_in(model, "geom")[i] for i in solids]
+        found = [names[i] for i in solids]
         raise ValueError(f"on a device, height_scan sees one floor or terrain alone, not {found}")
     grid = _grid(size, spacing, offset)
     level = world.arrays.constant(np.full(len(grid), model.geom_pos[solids[0], 2]))

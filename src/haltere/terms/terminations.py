@@ -42,6 +42,11 @@ def off_terrain(terrain: TerrainManager) -> Array:
     return terrain.is_outside()
 
 
+def in_pit(terrain: TerrainManager) -> Array:
+    """The robot has fallen between the terrain's stones or beams, or into a gap."""
+    return terrain.is_in_pit()
+
+
 def out_of_bounds(entity: Entity, x: tuple[float, float], y: tuple[float, float]) -> Array:
     """The body has left a rectangle of the world."""
     pos = entity.pos

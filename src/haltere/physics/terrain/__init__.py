@@ -1,0 +1,1 @@
+"""Uneven ground: a grid of tiles, made of one height field and of solids that stand on it."""
