@@ -1,3 +1,4 @@
+import mujoco
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
@@ -254,3 +255,17 @@ def test_only_a_base_below_the_stones_is_in_a_pit():
     stairs, stones = (1.5, 1.5), (1.5, 4.5)
     env.world.qpos[:, :3] = [(*stairs, -0.1), (*stones, -0.1), (*stones, 0.1), (-1, 4.5, 0.1)]
     assert terms.in_pit(env.terrain).tolist() == [False, True, False, False]
+
+
+def test_a_sensor_that_would_miss_the_boxes_is_refused():
+    def declare(env):
+        on_boxes(env)
+        env.scene.spec.add_sensor(
+            type=mujoco.mjtSensor.mjSENS_CONTACT,
+            objtype=mujoco.mjtObj.mjOBJ_GEOM,
+            objname="floor",
+            intprm=(1, 0, 1),
+        )
+
+    with pytest.raises(ValueError, match="'floor' would leave out the terrain's boxes"):
+        Declared(declare, ROBOT)

@@ -111,7 +111,7 @@ class TerrainManager(Manager):
         self.promote_distance = number("promote_distance", far, 0)
         self.demote_distance = far / 3 if demote_distance is None else demote_distance
         self._check_settings()
-        ground.add_to(env.scene)
+        self._field = ground.add_to(env.scene).name
         super().__init__(env)
         index = self._index
         self._levels = env.arrays.from_numpy(np.full(env.num_envs, _UNDRAWN))
@@ -200,6 +200,11 @@ class TerrainManager(Manager):
                     f"the box {names_in(model, 'geom')[box]!r} is a floor across the terrain's "
                     "tiles: delete it from scene.spec first"
                 )
+        if self._ground.solids and _is_sensed(model, model.geom(self._field).id):
+            raise ValueError(
+                f"contacts with the geom {self._field!r} would leave out the terrain's boxes and "
+                'other solids: measure them against="world"'
+            )
 
     def sense(self) -> None:
         if self._command is not None:
@@ -274,3 +279,11 @@ class TerrainManager(Manager):
         far = number("promote_distance", self.promote_distance, 0)
         number("demote_distance", self.demote_distance, 0, far)
         self._start_levels()
+
+
+def _is_sensed(model: mujoco.MjModel, geom: int) -> bool:
+    """Whether a contact sensor names this geom."""
+    kind = mujoco.mjtObj.mjOBJ_GEOM.value
+    named = (model.sensor_objtype == kind) & (model.sensor_objid == geom)
+    named |= (model.sensor_reftype == kind) & (model.sensor_refid == geom)
+    return bool((named & (model.sensor_type == mujoco.mjtSensor.mjSENS_CONTACT.value)).any())

@@ -23,7 +23,7 @@ from haltere.physics.model.scene import Scene
 from haltere.physics.terrain import boxes
 from haltere.physics.terrain.boxes import Boxes
 from haltere.physics.terrain.mesh import MeshTerrain
-from haltere.physics.terrain.solids import Solid, Tile, Tops, add_solids
+from haltere.physics.terrain.solids import Pillar, Tile, Tops, add_solids
 
 Maker = Callable[[Array, Array, float, np.random.Generator], ArrayLike | Boxes]
 """`make(x, y, difficulty, rng)`: the heights at these offsets from a tile's centre, or boxes."""
@@ -176,7 +176,7 @@ class Terrain:
         return np.array([[tile.brink for tile in row] for row in self._tiles]).T
 
     @cached_property
-    def solids(self) -> list[Solid]:
+    def solids(self) -> list[Pillar]:
         """The boxes, and the parts of sharp meshes."""
         solids = []
         for kind, level in np.ndindex(len(self.kinds), self.num_levels):
@@ -186,7 +186,7 @@ class Terrain:
             for top in tile.tops:  # every other tread is darker, so that pictures show each
                 shade = 1 - 0.15 * (storeys.searchsorted(top[:, 2].mean().round(4)) % 2)
                 rgb = shade * _COLOURS[kind % len(_COLOURS)]
-                solids.append(Solid(top + centre, float(np.min(tile.heights)), rgb))
+                solids.append(Pillar(top + centre, float(np.min(tile.heights)), rgb))
         return solids
 
     def tops(self, arrays: Arrays) -> Tops:

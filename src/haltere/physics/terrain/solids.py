@@ -39,8 +39,8 @@ class Tile:
     brink: float = _NOTHING
 
 
-class Solid(NamedTuple):
-    """A top in the world's coordinates, the height of the ground it stands on, and its colour."""
+class Pillar(NamedTuple):
+    """A solid: its top in the world, the height of the ground that it stands on, and its colour."""
 
     top: Array
     floor: float
@@ -60,7 +60,7 @@ def plane_of(top: Array) -> Array:
     return np.append(slopes, top[0, 2] - slopes @ top[0, :2])
 
 
-def add_solids(scene: Scene, solids: Sequence[Solid], floor: mujoco.MjsGeom) -> None:
+def add_solids(scene: Scene, solids: Sequence[Pillar], floor: mujoco.MjsGeom) -> None:
     """Add geoms that collide as `floor` does.
 
     They belong to the world itself, which MuJoCo's broad phase passes over. A static body of their
