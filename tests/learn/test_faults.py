@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from haltere.cli import main
 from haltere.gpu.backend import StayingOnDevice
-from haltere.learn.faults import MAX_CAUSES, FaultAlarm, FaultCounter
+from haltere.learn.progress.faults import MAX_CAUSES, FaultAlarm, FaultCounter
 from haltere.learn.runs import Run
 
 CAUSE = "motor [left] is too hot"

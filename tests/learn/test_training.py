@@ -15,7 +15,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboardX.record_writer import RecordWriter
 
 from haltere.deploy import Controller
-from haltere.learn import batches, curves
+from haltere.learn import batches
+from haltere.learn.progress import curves
 from haltere.learn.runs import Run, claiming
 from haltere.learn.settings import Settings
 from haltere.learn.training import generator_states, restore_generators

@@ -27,6 +27,12 @@ def export(
     else:
         learn.export(find_task(name)(num_envs=4), out)
     files = [[str(file)] for file in sorted(out.glob("[!.]*"))]
-    inputs = [[e["name"], str(tuple(e["shape"])), e["unit"]] for e in read_contract(out)["inputs"]]
+    contract = read_contract(out)
+    inputs = [[e["name"], str(tuple(e["shape"])), e["unit"]] for e in contract["inputs"]]
     readings = Table("The robot must supply", ["Reading", "Shape", "Unit"], inputs)
     print_tables([Table(name, ["Wrote"], files), readings])
+    if contract["group"] != "policy":
+        print_notice(
+            f"This policy sees the group {contract['group']!r}. If the robot cannot measure all of "
+            f"these readings, train a student with --set teacher={name}, and export that."
+        )

@@ -49,7 +49,7 @@ def train(
         bool, typer.Option("--resume", help="Go on from the last checkpoint.")
     ] = False,
 ) -> None:
-    """Train a policy with PPO."""
+    """Train a policy with PPO or SAC, or distil one from another run."""
     require_extra("learn", "torch", "rsl_rl", "tensorboardX", "filelock")
     given = {} if config is None else read_settings(config)
     flags = {"seed": seed, "num_envs": num_envs, "device": device, "workers": workers}

@@ -3,8 +3,7 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from haltere import learn
 from haltere._util.names import unknown
@@ -14,23 +13,31 @@ from haltere.env.finding import Task
 from haltere.env.sizing import sizes_of
 from haltere.learn.given import lineage, merged, stated_by
 from haltere.learn.memory import require_learner_fits, require_training_fits
-from haltere.learn.settings import Settings
+from haltere.learn.settings import ALGORITHMS, NAMES, Settings, algorithm_of, applies
 
 if TYPE_CHECKING:
     from haltere.learn.ray.env import RayVectorEnv
 
-_SETTINGS = [field.name for field in fields(Settings)]
+_FOR_ANY_ALGORITHM = (
+    "seed",
+    "hidden",
+    "normalize",
+    "gamma",
+    "checkpoint_seconds",
+    "video_seconds",
+    "device",
+    "workers",
+    "env",
+)
+"""The settings of a task that still hold when another algorithm than its own is chosen."""
 
 
 def settings_for(task: Task, given: Mapping[str, object]) -> Settings:
     """Those of a new run. Keys on the wrong side of the line `[env]` are told where to go."""
-    chosen: dict[str, object] = {}
-    for where, own in [*stated_by(task).items(), ("", given)]:
-        for key in own:
-            if key not in _SETTINGS:
-                raise ValueError(f"{where}{': ' * bool(where)}{_not_a_setting(task, key)}")
-        chosen = merged(chosen, own)
-    settings = Settings.of(chosen)
+    for key in given:
+        if key not in NAMES:
+            raise ValueError(_not_a_setting(task, key))
+    settings = Settings.of(merged(_recipe(task, given), given))
     # Every task takes these three, but training chooses them.
     for key in "num_envs", "device":
         if key in settings.env:
@@ -38,6 +45,37 @@ def settings_for(task: Task, given: Mapping[str, object]) -> Settings:
     if settings.env.get("autoreset_mode", "SameStep") != "SameStep":
         raise ValueError("training needs same-step resets: remove autoreset_mode from [env]")
     return settings
+
+
+def _recipe(task: Task, given: Mapping[str, object]) -> dict[str, Any]:
+    """What the task's classes state for the algorithm that will be used."""
+    layers = []
+    algorithm = "ppo"
+    for where, own in stated_by(task).items():
+        tables = {name: own.pop(name) for name in ALGORITHMS if name in own}
+        algorithm = algorithm_of(own, algorithm)
+        for meant_for, layer in [(algorithm, own), *tables.items()]:
+            if not isinstance(layer, dict):
+                raise ValueError(
+                    f"{where}: {meant_for} must be a dict of that algorithm's settings"
+                )
+            for key in layer:
+                if key not in NAMES:
+                    raise ValueError(f"{where}: {_not_a_setting(task, key)}")
+                if not applies(key, meant_for):
+                    raise ValueError(f"{where}: {key} is not a setting of {meant_for}")
+            layers.append((meant_for, layer, layer is own))
+    algorithm = algorithm_of(given, algorithm)
+    recipe: dict[str, Any] = {}
+    for meant_for, layer, is_general in layers:
+        if meant_for == algorithm:
+            recipe = merged(recipe, layer)
+        elif is_general:
+            kept = [key for key in _FOR_ANY_ALGORITHM if key in layer and applies(key, algorithm)]
+            recipe = merged(recipe, {key: layer[key] for key in kept})
+    if given.get("recurrent", recipe.get("recurrent")) == "none":  # it has been switched off
+        recipe.pop("recurrent_size", None)
+    return recipe | {"algorithm": algorithm}
 
 
 @contextmanager
@@ -68,7 +106,8 @@ def opening_batch(
                 raise ValueError(_not_an_argument(task, key)) from None
         raise
     with closing(batch):
-        _require_reward(name, batch)
+        if settings.algorithm != "distillation":
+            _require_reward(name, batch)
         if isinstance(batch, BatchEnv) and settings.device == "cpu":  # in case a trial gave up
             own = sizes_of(batch)
             require_learner_fits(settings, batch.num_envs, own.inputs, own.actions, own.size)
@@ -87,11 +126,11 @@ def _require_reward(name: str, batch: "BatchEnv | RayVectorEnv") -> None:
 def _not_a_setting(task: Task, key: str) -> str:
     if key in _arguments_of(task):
         return f"{key} is an argument of the task: put it under [env], or use --set env.{key}="
-    return unknown("setting", key, _SETTINGS)
+    return unknown("setting", key, NAMES)
 
 
 def _not_an_argument(task: Task, key: str) -> str:
-    if key in _SETTINGS:
+    if key in NAMES:
         return f"{key} is a setting of the training: put it above the line [env], or --set {key}="
     if key in _arguments_of(task):
         return f"{lineage(task)[0].__name__} does not let {key} be set: remove it from [env]"

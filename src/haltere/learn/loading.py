@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -34,14 +35,15 @@ def load_trained(
     task = task_of_run(run, name)
     require_extra("learn", "torch", "rsl_rl")
     state = run.last_checkpoint()
-    check_task(run, record_of(task, run)[0], state, ["policy"], notify)
+    check_task(run, record_of(task, run)[0], state, [run.settings.actor_group], notify)
     # Only now: torch takes seconds to load, and a mistake should not wait for it.
     from haltere.learn.training import Trainer
 
     env = task(num_envs=num_envs, **run.settings.env)
-    trainer = Trainer(env, run.settings)
+    # Playing fills no replay buffer, so the machine need not have room for the run's.
+    trainer = Trainer(env, replace(run.settings, replay_size=None))
     trainer.load_policy(state)
-    carry_policy_params(env, state["env"])
+    carry_policy_params(env, state["env"], run.settings.actor_group)
     return Trained(env, trainer)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from mujoco.batch import MODEL_FIELDS
 
 from haltere._util.checks import State
+from haltere._util.names import require_known
 from haltere.core.host import Manager
 from haltere.core.term import Term
 from haltere.core.term_state import get_params
@@ -46,7 +47,8 @@ def require_trained_task(run: Run, pipeline: Entry, state: State, groups: list[s
             raise ValueError(f"cannot read {run.pipeline_file}: it is damaged ({error})") from None
         return True
     # Its checkpoint at least has the names of the terms, in order.
-    names = [term["name"] for term in pipeline["groups"]["policy"]["terms"]]
+    require_known("observation group", groups[:1], pipeline["groups"])
+    names = [term["name"] for term in pipeline["groups"][groups[0]]["terms"]]
     managers = _shards(state["env"])[0]["managers"]
     orders = [list(own["terms"]) for own in managers if own.get("terms", {}).keys() == {*names}]
     if orders and names not in orders:
@@ -83,9 +85,9 @@ def carry_over(env: "BatchEnv | RayVectorEnv", state: State, places: dict[int, i
         env.map(lambda batch, rows: carry(batch, shards[rows.start]))
 
 
-def carry_policy_params(env: BatchEnv, state: State) -> None:
+def carry_policy_params(env: BatchEnv, state: State, group: str) -> None:
     """A curriculum may have changed an action's scale, or a built-in term's parameter."""
-    terms = groups_of(env)["policy"].terms
+    terms = groups_of(env)[group].terms
     first = _shards(state)[0]
     managers = first["managers"]
     env.step_count = first.get("settings", first)["step_count"]

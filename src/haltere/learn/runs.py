@@ -5,7 +5,7 @@ import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +47,7 @@ class Run:
 
     def save(self) -> None:
         saved = {"format_version": RUN_FORMAT, "env": self.env, "minutes": self.minutes}
-        text = json.dumps(saved | {"settings": asdict(self.settings)}, indent=2)
+        text = json.dumps(saved | {"settings": self.settings.as_dict()}, indent=2)
         self.folder.mkdir(parents=True, exist_ok=True)
         with replacing(self.folder / "run.json") as file:
             file.write_text(text + "\n")

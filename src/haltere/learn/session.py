@@ -9,8 +9,8 @@ from threading import Event
 import numpy as np
 
 from haltere.env.finding import Task
-from haltere.learn.curves import EventFile, save_curves
-from haltere.learn.faults import FaultAlarm, FaultTotals
+from haltere.learn.progress.curves import EventFile, save_curves
+from haltere.learn.progress.faults import FaultAlarm, FaultTotals
 from haltere.learn.ray.shards import set_statistics, statistics_of
 from haltere.learn.runs import Run
 from haltere.learn.training import Trainer
@@ -91,9 +91,9 @@ class Session:
     def _film(self, stopping: Event) -> None:
         file = self.run.folder / "videos" / f"{len(self.history):09}.mp4"
         file.parent.mkdir(exist_ok=True)
-        policy = self._trainer.policy()
         with closing(self._task(num_envs=1, **self.run.settings.env).eval()) as env:
             set_statistics(env, statistics_of(self._trainer.env))
+            policy = self._trainer.policy(env)
             observations, _ = env.reset(seed=0)
             with filming(file, Picture(env.world, width=320, height=240), env.dt) as film:
                 for _ in range(math.ceil(_CLIP / env.dt)):

@@ -1,22 +1,61 @@
 """What `haltere train` can be told."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from haltere._util.checks import MAX_ENVS, integer, number, positive
 from haltere._util.names import require_known
 
+ALGORITHMS: dict[str, dict[str, object]] = {
+    "ppo": {},
+    "sac": {
+        "num_envs": 64,
+        "steps_per_env": 16,
+        "iterations": 1000,
+        "init_std": 0.3,
+    },
+    "distillation": {
+        "num_envs": 256,
+        "iterations": 150,
+        "init_std": 0.1,
+        "learning_rate": 2e-3,
+        "epochs": 2,
+        "mini_batches": 3,
+    },
+}
+"""Each one's defaults, where they differ from those of `Settings`."""
+
+_ONLY_FOR = {
+    ("ppo",): ("desired_kl", "lam", "clip", "entropy_coef"),
+    ("ppo", "sac"): ("gamma",),
+    ("ppo", "distillation"): ("epochs", "mini_batches", "recurrent", "recurrent_size"),
+    ("distillation",): ("teacher", "teacher_group"),
+    ("sac",): (
+        "replay_size",
+        "warmup_steps",
+        "batch_size",
+        "updates",
+        "tau",
+        "target_std",
+        "max_action",
+    ),
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The manual's page on training explains each."""
+    """The manual's pages on training and on learners explain each."""
 
+    algorithm: str = "ppo"
     seed: int = 0
     num_envs: int = 512
     steps_per_env: int = 24
     iterations: int = 300
+    actor_group: str = "policy"
     hidden: list[int] = field(default_factory=lambda: [128, 64])
+    recurrent: str = "none"
+    recurrent_size: int = 64
     init_std: float = 0.8
     normalize: bool = True
     learning_rate: float = 1e-3
@@ -27,6 +66,15 @@ class Settings:
     entropy_coef: float = 0.002
     epochs: int = 4
     mini_batches: int = 4
+    teacher: str | None = None
+    teacher_group: str | None = None
+    replay_size: int | None = None
+    warmup_steps: int = 4096
+    batch_size: int = 256
+    updates: int = 32
+    tau: float = 0.1
+    target_std: float = 0.15
+    max_action: float | None = None
     checkpoint_seconds: float = 30.0
     video_seconds: float = 120.0
     device: str = "cpu"
@@ -39,22 +87,105 @@ class Settings:
         integer("iterations", self.iterations, 1, 10**9)
         integer("workers", self.workers, 0, self.num_envs)
         integer("epochs", self.epochs, 1, 1000)
-        steps = integer("steps_per_env", self.steps_per_env, 1, 10**8 // self.num_envs)
-        integer("mini_batches", self.mini_batches, 1, steps * self.num_envs)
+        integer("steps_per_env", self.steps_per_env, 1, 10**8 // self.num_envs)
         for name in "init_std", "learning_rate", "clip":
             positive(name, getattr(self, name))
         for name in "desired_kl", "entropy_coef", "checkpoint_seconds", "video_seconds":
             number(name, getattr(self, name), 0)
         for name in "gamma", "lam":
             number(name, getattr(self, name), 0, 1)
+        for name in "actor_group", "teacher", "teacher_group":
+            if not isinstance(value := getattr(self, name), str | None):
+                raise ValueError(f"{name} must be text in quotes, got {value!r:.80}")
         if not isinstance(self.hidden, list) or not 0 < len(self.hidden) <= 16:
             raise ValueError(f"hidden must be a list of 1 to 16 widths, got {self.hidden!r:.80}")
         for width in self.hidden:
             integer("a width in hidden", width, 1, 8192)
         if not isinstance(self.normalize, bool) or not isinstance(self.env, dict):
             raise ValueError("normalize must be true or false, and [env] a table")
+        if self.algorithm == "sac":
+            self._check_replay()
+        else:
+            self._check_mini_batches()
+        if self.algorithm == "distillation" and not self.teacher:
+            raise ValueError("distillation needs a teacher: add --set teacher=RUN")
+
+    def _check_replay(self) -> None:
+        integer("warmup_steps", self.warmup_steps, 0, 10**9)
+        integer("batch_size", self.batch_size, 1, 10**6)
+        integer("updates", self.updates, 1, 10**5)
+        for name in "tau", "target_std":
+            number(name, positive(name, getattr(self, name)), 0, 1 if name == "tau" else 0.45)
+        if self.max_action is not None:
+            positive("max_action", self.max_action)
+        size = self.replay_size
+        if size is not None and integer("replay_size", size, 1, 10**9) < self.least_replay:
+            raise ValueError(
+                f"replay_size must hold warmup_steps and one iteration's steps: at least "
+                f"{self.least_replay:,}, got {size:,}"
+            )
+
+    def _check_mini_batches(self) -> None:
+        steps = self.steps_per_env
+        require_known("value of recurrent", [self.recurrent], ["none", "gru", "lstm"])
+        integer("recurrent_size", self.recurrent_size, 1, 8192)
+        integer("mini_batches", self.mini_batches, 1, steps * self.num_envs)
+        if self.is_recurrent:
+            integer("a recurrent policy's steps_per_env", steps, 2, 10**8)
+        if self.algorithm == "distillation":
+            if steps % self.mini_batches:
+                raise ValueError(
+                    f"distillation cuts steps_per_env, {steps}, into mini_batches, "
+                    f"{self.mini_batches}, equal parts: make one a multiple of the other"
+                )
+        elif self.is_recurrent:  # each is of whole environments
+            integer("a recurrent policy's mini_batches", self.mini_batches, 1, self.num_envs)
+
+    @property
+    def is_recurrent(self) -> bool:
+        return self.recurrent != "none"
+
+    @property
+    def least_replay(self) -> int:
+        """Steps. The buffer holds as many of each environment, and a return spans three."""
+        return self.num_envs * max(-(-self.warmup_steps // self.num_envs), self.steps_per_env, 3)
+
+    @property
+    def groups(self) -> list[str]:
+        """The observation groups that the networks may read, the actor's first."""
+        return [self.actor_group, self.teacher_group or "critic"]
+
+    def as_dict(self) -> dict[str, Any]:
+        """Those that apply. `of` reads them back."""
+        own = {key: value for key, value in asdict(self).items() if applies(key, self.algorithm)}
+        if not self.is_recurrent:
+            own.pop("recurrent_size", None)
+        return own
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Settings":
-        require_known("setting", given, [each.name for each in fields(cls)])
-        return cls(**given)
+        """The algorithm's defaults fill in the rest. A setting that it would not use is refused."""
+        require_known("setting", given, NAMES)
+        algorithm = algorithm_of(given, "ppo")
+        for key in given:
+            if not applies(key, algorithm):
+                users = " and ".join(name for name in ALGORITHMS if applies(key, name))
+                raise ValueError(f"{key} is a setting of {users}, and the algorithm is {algorithm}")
+        if "recurrent_size" in given and given.get("recurrent", "none") == "none":
+            raise ValueError("recurrent_size needs a recurrent policy: add --set recurrent=gru")
+        chosen: dict[str, Any] = {**ALGORITHMS[algorithm], **given, "algorithm": algorithm}
+        return cls(**chosen)
+
+
+NAMES = [each.name for each in fields(Settings)]
+
+
+def applies(key: str, algorithm: str) -> bool:
+    return all(algorithm in users for users, keys in _ONLY_FOR.items() if key in keys)
+
+
+def algorithm_of(given: Mapping[str, object], otherwise: str) -> str:
+    """The one that some settings name. A teacher implies distillation."""
+    algorithm = given.get("algorithm", "distillation" if "teacher" in given else otherwise)
+    require_known("algorithm", [algorithm], ALGORITHMS)
+    return str(algorithm)

@@ -8,11 +8,12 @@ import time
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from haltere._util.files import require_unused
+from haltere._util.names import require_known
 from haltere.env.finding import Task, find_task
 from haltere.learn.batches import opening_batch, settings_for
 from haltere.learn.given import merged
@@ -20,12 +21,20 @@ from haltere.learn.loading import Notify, check_task, task_of_run
 from haltere.learn.remembering import record_of
 from haltere.learn.runs import Run, claiming
 from haltere.learn.settings import Settings
+from haltere.learn.teacher import Teacher
 
 if TYPE_CHECKING:
     from haltere.learn.session import Session
 
 _IF_USED = "add --resume, or choose another --out"
 _FIXED = (
+    "algorithm",
+    "actor_group",
+    "recurrent",
+    "recurrent_size",
+    "teacher",
+    "teacher_group",
+    "max_action",
     "seed",
     "num_envs",
     "hidden",
@@ -76,12 +85,17 @@ def opening_session(
         pipeline, tuning = record_of(task, run)
         state = run.last_checkpoint() if not is_new and run.checkpoints() else None
         if state is not None:
-            check_task(run, pipeline, state, ["policy", "critic"], notify)
+            check_task(run, pipeline, state, run.settings.groups, notify)
+        require_known("actor_group", [run.settings.actor_group], pipeline["groups"])
+        teacher = None
+        if run.settings.teacher is not None:
+            teacher = Teacher.within(state) if state else Teacher.open(run.settings, pipeline)
+            run.settings = replace(run.settings, teacher_group=teacher.settings.actor_group)
         # Only now: torch takes seconds to load, and a mistake should not wait for it.
         from haltere.learn.session import Session
         from haltere.learn.training import Trainer
 
-        trainer = Trainer(batch, run.settings, tuning)
+        trainer = Trainer(batch, run.settings, tuning, teacher=teacher)
         if is_new:  # only now, so that a mistake leaves no folder behind
             stack.enter_context(claiming(out))
             require_unused(out, _IF_USED)  # another training may have come and gone meanwhile
@@ -93,6 +107,7 @@ def opening_session(
         run.save()
         if state is None or not run.pipeline_file.exists():
             run.save_pipeline(pipeline)
+        del state  # it may hold a copy of a replay buffer
         yield Session(run, task, trainer, began - spent)
 
 
@@ -108,9 +123,10 @@ def _new(out: Path, env: str | None, given: Mapping[str, object]) -> tuple[Run, 
 
 def _resumed(out: Path, env: str | None, given: Mapping[str, object]) -> tuple[Run, Task]:
     run = Run.open(out)
-    own = asdict(run.settings)
-    run.settings = Settings.of(merged(own, given))
+    own = run.settings.as_dict()
+    wanted = merged(own, given)
     for key in _FIXED:
-        if getattr(run.settings, key) != own[key]:
+        if key in own and wanted[key] != own[key]:
             raise ValueError(f"{key} is {own[key]} in this run, and cannot change on --resume")
+    run.settings = Settings.of(wanted)
     return run, task_of_run(run, env)

@@ -43,11 +43,13 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
         self._log: dict[str, torch.Tensor] = {}
         self.max_episode_length = env.unwrapped.max_episode_steps or 2**31 - 1
         self._observations = self._tensors(*env.reset(seed=seed))
-        actor, critic = (
-            [key for key in self._observations.keys() if str(key).partition("/")[0] == group]  # noqa: SIM118
-            for group in ("policy", "critic")
-        )
-        self.obs_groups = {"actor": actor, "critic": critic or actor}
+        actor = self.keys_of("policy")
+        self.obs_groups = {"actor": actor, "critic": self.keys_of("critic") or actor}
+
+    def keys_of(self, group: str) -> list[str]:
+        """The keys of the observations that hold a group: none, if the task has no such group."""
+        keys = map(str, self._observations.keys())
+        return [key for key in keys if key.partition("/")[0] == group]
 
     @property
     def episode_length_buf(self) -> torch.Tensor:

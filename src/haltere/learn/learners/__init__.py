@@ -1,0 +1,1 @@
+"""One file for each of rsl-rl's algorithms: its configuration, and what it carries."""

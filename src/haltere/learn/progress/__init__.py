@@ -1,0 +1,1 @@
+"""What a training shows of itself: its history, faults, metrics and curves."""
