@@ -12,6 +12,7 @@ from haltere.core.host import M, Manager
 from haltere.core.info import Info, Space
 from haltere.env.batch import BatchEnv
 from haltere.managers.acting.actions import ActionManager
+from haltere.managers.acting.joints import JointActionManager
 from haltere.managers.commands import CommandManager
 from haltere.managers.contacts import ContactManager
 from haltere.managers.curriculum import CurriculumManager
@@ -92,6 +93,8 @@ class ManagedEnvironment(BatchEnv):
         _require_distinct("curriculum term", self._curriculum_managers)
         for events in self._events:
             events.edit_scene()
+        for motors in self.managers_of(JointActionManager):
+            motors.edit_scene()
         stops = np.cumsum([manager.num_actions for manager in self.action_managers]).tolist()
         self._action_columns = [
             (manager, slice(stop - manager.num_actions, stop))

@@ -15,6 +15,7 @@ from haltere.core.info import Info, Space, row_of
 from haltere.core.term import Term
 from haltere.core.term_state import is_data, is_numbers
 from haltere.env.batch import BatchEnv
+from haltere.managers.acting.joints import JointActionManager
 from haltere.managers.curriculum import CurriculumManager
 from haltere.managers.metrics import MetricsManager
 from haltere.managers.rewards import RewardManager
@@ -49,6 +50,7 @@ def describe(env: BatchEnv) -> Row:
         "max_episode_steps": env.max_episode_steps,
         "max_episode_random_scaling": env.max_episode_random_scaling,
         "action": list(action_columns(env)),
+        "motors": list(_motors(env)),
         "observations": {name: _group(group) for name, group in groups_of(env).items()},
         "model_changes": list(env.scene.changes),
         "blocks": [_block(block) for block in env.blocks],
@@ -105,6 +107,14 @@ def action_columns(env: BatchEnv) -> Iterator[Row]:
             "offset": _plain(offset),
             "delay_step": list(delay),
         }
+
+
+def _motors(env: BatchEnv) -> Iterator[Row]:
+    """Those that are less than ideal."""
+    for manager in env.managers_of(JointActionManager):
+        for name, figures in zip(manager.names, manager.motor_figures(), strict=True):
+            if figures:
+                yield {"name": name, **figures}
 
 
 def _group(group: ObservationManager) -> Row:

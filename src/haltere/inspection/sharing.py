@@ -13,7 +13,7 @@ from haltere.env.batch import BatchEnv
 from haltere.managers.curriculum import CurriculumManager
 
 ABSENT = "<absent>"
-_PROPERTIES = "range", "resample_time_sec", "delay_step"
+_PROPERTIES = "range", "resample_time_sec", "delay_step", "delay_sec"
 _LOOPS_OWN = {"step_count", "steps_left", "readings", "reservations", "_np_random_seed"}
 _LIBRARIES = "haltere.", "mujoco", "gymnasium.", "numpy", "torch", "builtins"
 

@@ -22,6 +22,7 @@ def spec_tables(spec: Row) -> list[Table]:
     return [
         Table(spec["name"], note=f"{spec['doc']} {timing}".strip()),
         _action(spec["action"]),
+        *_motors(spec["motors"]),
         *(_group(name, group) for name, group in spec["observations"].items()),
         *_blocks(spec),
         _info(spec["info"]),
@@ -50,6 +51,25 @@ def _action(columns: list[Row]) -> Table:
     ]
     header = ["Column", "Name", "Range", "Meaning", "Unit", "Delay in steps"]
     return Table(f"Action: {_shape([len(columns)])} float32", header, rows)
+
+
+def _motors(motors: list[Row]) -> list[Table]:
+    numbers = {
+        "stall_torque": "Stall torque",
+        "no_load_speed": "No-load speed",
+        "ki": "Integral gain",
+        "imax": "Integral limit",
+        "slewmax": "Slew rate",
+    }
+    rows = [
+        [
+            motor["name"],
+            *(_number(motor.get(key, "")) for key in numbers),
+            _interval(*motor["delay_sec"]) if "delay_sec" in motor else "",
+        ]
+        for motor in motors
+    ]
+    return [Table("Motors", ["Joint", *numbers.values(), "Delay, s"], rows)] if rows else []
 
 
 def _group(name: str, group: Row) -> Table:

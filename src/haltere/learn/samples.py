@@ -19,8 +19,8 @@ from haltere.core.state import declared_arrays
 from haltere.core.term import Term
 from haltere.env.batch import BatchEnv
 from haltere.learn.exporting.targets import (
-    driven_controls,
     shows_own_observation,
+    targets_in,
     users_action_managers,
 )
 from haltere.managers.acting.actions import ActionManager
@@ -59,7 +59,7 @@ class Samples:
         def applied() -> Array:
             env.apply_actions(self._like("action", (env.num_envs, width)))
             if not users_action_managers(env):
-                return world.ctrl[:, driven_controls(env)]
+                return targets_in(env, world.ctrl)
             inputs = world.ctrl, world.qfrc_applied, world.xfrc_applied, world.mocap_pos
             return np.hstack([field.reshape(env.num_envs, -1) for field in inputs])
 

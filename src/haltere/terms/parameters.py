@@ -5,6 +5,7 @@ import numpy as np
 
 from haltere._util.checks import Array, Range, State, pair, span
 from haltere._util.names import Patterns, match
+from haltere.managers.acting.drives import GAIN_COLUMNS
 from haltere.managers.acting.joints import JointActionManager
 from haltere.managers.host import SimulatedHost
 from haltere.physics.model import friction
@@ -13,6 +14,8 @@ from haltere.physics.model.visuals import visual_geoms
 from haltere.physics.parameters import Index
 
 _UNCHANGED = (1.0, 1.0)
+_FACTORS = "kp", "kv", "strength"
+_LEAST_FACTOR = 1e-9  # an integral gain of 0 would shift the other states of a dcmotor
 
 
 class _Change:
@@ -28,13 +31,15 @@ class _Change:
 
     def _start(self, field: str, envs_idx: Array, *index: Index) -> Array:
         """`param(field)[envs_idx][:, *index]` as this event first found it in the episode."""
-        env, world = self._env, self._env.world
-        now = world.get_param(field, envs_idx, index)
-        if field not in self._found:
-            everyone = env.arrays.constant(np.arange(env.num_envs))
-            self._found[field] = world.get_param(field, everyone, index) * np.nan
-        found = self._found[field][envs_idx]
-        self._found[field][envs_idx] = found = env.xp.where(env.xp.isnan(found), now, found)
+        return self._first(field, envs_idx, self._env.world.get_param(field, envs_idx, index))
+
+    def _first(self, name: str, envs_idx: Array, now: Array) -> Array:
+        """What `now`, with a row for each of `envs_idx`, was at the episode's first call."""
+        env = self._env
+        if name not in self._found:
+            self._found[name] = env.arrays.zeros((env.num_envs, *now.shape[1:])) * np.nan
+        found = self._found[name][envs_idx]
+        self._found[name][envs_idx] = found = env.xp.where(env.xp.isnan(found), now, found)
         return found
 
 
@@ -131,15 +136,33 @@ class randomize_gains(_Change):
         low, high = np.array([_at_least_zero(*item) for item in ranges.items()]).T
         drawn = self._env.random.uniform(low, high, (len(ids), 3), envs_idx=envs_idx)
         drawn[..., :2] = drawn[..., :2] * drawn[..., 2:]
+        if not motors.is_plain:
+            return self._scale_any_law(envs_idx, motors, drawn.clip(min=_LEAST_FACTOR))
         # The gain on the target must stay equal to the one on the feedback, or the servo would
         # settle away from its target.
-        on_target = drawn[..., ("kp", "kv", None).index(motors.target_gain)]
-        for field, index, factors in (
-            ("actuator_gainprm", (ids, 0), on_target),
-            ("actuator_biasprm", (ids, slice(1, 3)), drawn[..., :2]),
+        on_target = drawn[..., _FACTORS.index(motors.drives[0].gain_names[0][0])]
+        self._scale("actuator_gainprm", envs_idx, (ids, 0), on_target)
+        self._scale("actuator_biasprm", envs_idx, (ids, slice(1, 3)), drawn[..., :2])
+
+    def _scale_any_law(self, envs_idx: Array, motors: JointActionManager, drawn: Array) -> None:
+        """Each joint's gains may be in other columns, beside numbers that are no gains."""
+        env, ids = self._env, motors.actuator_ids
+        for field, columns, names in zip(
+            ("actuator_gainprm", "actuator_biasprm"),
+            (slice(GAIN_COLUMNS), slice(1, 3)),
+            zip(*(drive.gain_names for drive in motors.drives), strict=True),
+            strict=True,
         ):
-            scaled = self._start(field, envs_idx, *index) * factors
-            self._env.world.set_param(field, envs_idx, index, scaled)
+            applies = env.arrays.constant(np.array(names)[..., None] == np.array(_FACTORS))
+            factors = env.xp.prod(env.xp.where(applies, drawn[:, :, None], 1.0), axis=-1)
+            self._scale(field, envs_idx, (ids, columns), factors)
+        if (strength := motors.input_strength) is not None:
+            first = self._first("input_strength", envs_idx, strength[envs_idx])
+            motors.set_input_strength(envs_idx, first * drawn[..., 2])
+
+    def _scale(self, field: str, envs_idx: Array, index: tuple[Index, ...], by: Array) -> None:
+        scaled = self._start(field, envs_idx, *index) * by
+        self._env.world.set_param(field, envs_idx, index, scaled)
 
 
 def _at_least_zero(what: str, value: tuple[float, float]) -> tuple[float, float]:

@@ -43,7 +43,20 @@ def task_targets(env: BatchEnv) -> Targets:
         own = {key: getattr(manager, key) for key in ("max_action", "scale", "offset", *motor)}
         low, high = manager.limits
         parts.append(_filled(manager.num_actions, low=low, high=high, **own))
-    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    targets = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    return targets | _servo_extras(managers)
+
+
+def _servo_extras(managers: list[ActionManager]) -> Targets:
+    """What else the robot's controller must match, if any joint's has it; 0 stands for none."""
+    rows: list[dict[str, float]] = []
+    for manager in managers:
+        if isinstance(manager, JointActionManager) and not manager.is_plain:
+            rows += [drive.extras for drive in manager.drives]
+        else:
+            rows += [{}] * manager.num_actions
+    used = dict.fromkeys(key for row in rows for key, value in row.items() if value)
+    return {key: np.array([row.get(key, 0.0) for row in rows]) for key in used}
 
 
 def exported_targets(env: BatchEnv) -> tuple[dict[str, list[str]], Targets]:
@@ -81,11 +94,17 @@ def exported_targets(env: BatchEnv) -> tuple[dict[str, list[str]], Targets]:
     )
 
 
-def driven_controls(env: BatchEnv) -> list[int]:
+def _driven_controls(env: BatchEnv) -> list[int]:
     """The column of `ctrl` for each of the task's targets."""
     model, managers = env.world.compiled, env.managers_of(ControlManager)
-    driven = [int(i) for manager in managers for i in model.actuator_ctrladr[manager.actuator_ids]]
+    driven = [int(i) for manager in managers for i in manager.ctrl_ids]
     return driven or list(range(model.nu))
+
+
+def targets_in(env: BatchEnv, ctrl: Array) -> Array:
+    """The task's targets that these controls stand for."""
+    managers = env.managers_of(ControlManager)
+    return np.hstack([manager.targets_in(ctrl) for manager in managers] or [ctrl])
 
 
 def users_action_managers(env: BatchEnv) -> list[ActionManager]:
@@ -161,11 +180,11 @@ def _require_applied(env: BatchEnv, servo: ControllerBlock | None) -> None:
     by = _users_own(hooks)
     _require_steady_targets(env, by)
     world, targets, rng = env.world, task_targets(env), np.random.default_rng(0)
-    driven = driven_controls(env)
+    driven = _driven_controls(env)
     on_robot = bool(users_action_managers(env))
 
     def applied(actions: Array, rows: Array) -> bool:
-        controls = world.ctrl.clip(*clamps(world.compiled).T)[:, driven]
+        controls = targets_in(env, world.ctrl.clip(*clamps(world.compiled).T))
         if on_robot:
             controls = np.hstack([manager.targets for manager in managers])
         return np.allclose(controls[rows], targets_for(targets, actions)[rows], 1e-6, 1e-7)

@@ -14,17 +14,17 @@ FILTERS = int(mujoco.mjtDyn.mjDYN_FILTER), int(mujoco.mjtDyn.mjDYN_FILTEREXACT)
 
 
 class ControlManager(ActionManager):
-    """Each target is the control of one of `actuator_ids`, which a subclass finds."""
+    """Each target is a column of `ctrl`. A subclass finds those `ctrl_ids`, and `actuator_ids`."""
 
     meaning = "control"
     actuator_ids: Array
+    ctrl_ids: Array
     _keeps_keyframe = True  # whether a keyframe's activations still mean what they did
 
     def build(self) -> None:
         world = self.env.world
         self._ctrl = world.ctrl
-        self._columns = world.compiled.actuator_ctrladr[self.actuator_ids].astype(np.intp)
-        self._at = self.env.arrays.constant(self._columns)
+        self._at = self.env.arrays.constant(self.ctrl_ids)
         self._set_start_controls()
         self._settle_filters()
         self._require_enabled()
@@ -38,7 +38,11 @@ class ControlManager(ActionManager):
 
     @property
     def targets(self) -> Array:
-        return self.env.arrays.take(self._ctrl, self._columns, 1)
+        return self.targets_in(self._ctrl)
+
+    def targets_in(self, ctrl: Array) -> Array:
+        """The targets that these `(N, nu)` controls stand for."""
+        return self.env.arrays.take(ctrl, self.ctrl_ids, 1)
 
     def _connect_targets(self) -> None:
         """They need no buffer, since `ctrl` holds them."""
@@ -49,20 +53,20 @@ class ControlManager(ActionManager):
     def _set_start_controls(self) -> None:
         """Those of a zero action. But a delayed actuator starts with its keyframe's, if any."""
         world = self.env.world
-        own = world.start_ctrl[self._columns]
+        own = world.start_ctrl[self.ctrl_ids]
         keeps = (
             self._keeps_keyframe
             & (own != 0)
             & (world.compiled.actuator_delay[self.actuator_ids] > 0)
         )
-        world.start_ctrl[self._columns] = np.where(keeps, own, np.clip(self.offset, *self.limits))
+        world.start_ctrl[self.ctrl_ids] = np.where(keeps, own, np.clip(self.offset, *self.limits))
 
     def _settle_filters(self) -> None:
         """An actuator that filters its control starts at it, and does not rise to it from 0."""
         world, ids = self.env.world, self.actuator_ids
         filters = np.isin(world.compiled.actuator_dyntype[ids], FILTERS)
         states = world.compiled.actuator_actadr[ids[filters]]
-        own, settled = world.start_act[states], world.start_ctrl[self._columns[filters]]
+        own, settled = world.start_act[states], world.start_ctrl[self.ctrl_ids[filters]]
         world.start_act[states] = np.where(self._keeps_keyframe & (own != 0), own, settled)
 
     def _require_enabled(self) -> None:
@@ -118,7 +122,7 @@ class ActuatorActionManager(ControlManager):
                     f"actuator {name!r} has {count} controls, and a manager drives one; "
                     "with no action manager, actions are the model's whole ctrl"
                 )
-        columns = model.actuator_ctrladr[self.actuator_ids]
+        columns = self.ctrl_ids = model.actuator_ctrladr[self.actuator_ids].astype(np.intp)
         self._set_limits(ctrl_limits(model)[columns], clamps(model)[columns])
         if self.max_action == np.inf and self.scale.all():
             self.bounds = np.sort((self.limits - self.offset) / self.scale, axis=0)

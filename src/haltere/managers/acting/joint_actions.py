@@ -8,7 +8,9 @@ import numpy as np
 from haltere._util.checks import Array, number
 from haltere._util.names import Patterns, naming_unknown_arguments
 from haltere.managers.acting.actions import Delay
+from haltere.managers.acting.drives import POSITION, VELOCITY
 from haltere.managers.acting.joints import JointActionManager
+from haltere.managers.acting.latency import Seconds
 from haltere.managers.acting.settings import Limits, PerName, non_negative, per_name
 from haltere.managers.host import SimulatedHost
 
@@ -27,7 +29,7 @@ class PositionActionManager(JointActionManager):
     """
 
     meaning = "position target"
-    target_gain = "kp"
+    _input = POSITION
     _units = ("rad", "m")
 
     @naming_unknown_arguments
@@ -42,12 +44,15 @@ class PositionActionManager(JointActionManager):
         scale: PerName = 1.0,
         default_pos: PerName | None = None,
         max_force: PerName | None = None,
+        stall_torque: PerName | None = None,
+        no_load_speed: PerName | None = None,
         armature: PerName | None = None,
         damping: PerName | None = None,
         frictionloss: PerName | None = None,
         limits: Limits | None = None,
         max_action: float | None = None,
         delay_step: Delay = 0,
+        delay_sec: Seconds | None = None,
     ) -> None:
         self._gains = kp, kv
         self._soft_limit = number("soft_limit", soft_limit, 0, 1)
@@ -59,19 +64,21 @@ class PositionActionManager(JointActionManager):
             scale=scale,
             default_pos=default_pos,
             max_force=max_force,
+            stall_torque=stall_torque,
+            no_load_speed=no_load_speed,
             armature=armature,
             damping=damping,
             frictionloss=frictionloss,
             limits=limits,
             max_action=max_action,
             delay_step=delay_step,
+            delay_sec=delay_sec,
         )
 
-    def _set_gains(self, stiffness: Array, damping: Array) -> Array:
+    def _set_gains(self, stiffness: Array, damping: Array) -> None:
         own = np.where(stiffness > 0, stiffness, np.nan)
         self.kp = per_name("kp", self._gains[0], self.names, own, non_negative)
         self.kv = per_name("kv", self._gains[1], self.names, damping, non_negative)
-        return self.kp
 
     def _natural_limits(self, force_range: Array) -> Array:
         return shrunk(self.joint_limits, self._soft_limit).T
@@ -90,7 +97,7 @@ class VelocityActionManager(JointActionManager):
     """
 
     meaning = "velocity target"
-    target_gain = "kv"
+    _input = VELOCITY
     _units = ("rad/s", "m/s")
 
     @naming_unknown_arguments
@@ -103,12 +110,15 @@ class VelocityActionManager(JointActionManager):
         scale: PerName = 1.0,
         default_pos: PerName | None = None,
         max_force: PerName | None = None,
+        stall_torque: PerName | None = None,
+        no_load_speed: PerName | None = None,
         armature: PerName | None = None,
         damping: PerName | None = None,
         frictionloss: PerName | None = None,
         limits: Limits | None = None,
         max_action: float | None = None,
         delay_step: Delay = 0,
+        delay_sec: Seconds | None = None,
     ) -> None:
         self._gain = kv
         super().__init__(
@@ -117,19 +127,21 @@ class VelocityActionManager(JointActionManager):
             scale=scale,
             default_pos=default_pos,
             max_force=max_force,
+            stall_torque=stall_torque,
+            no_load_speed=no_load_speed,
             armature=armature,
             damping=damping,
             frictionloss=frictionloss,
             limits=limits,
             max_action=max_action,
             delay_step=delay_step,
+            delay_sec=delay_sec,
         )
 
-    def _set_gains(self, stiffness: Array, damping: Array) -> Array:
+    def _set_gains(self, stiffness: Array, damping: Array) -> None:
         own = np.where((stiffness == 0) & (damping > 0), damping, np.nan)
         self.kp = np.zeros(self.num_actions)
         self.kv = per_name("kv", self._gain, self.names, own, non_negative)
-        return self.kv
 
 
 class TorqueActionManager(JointActionManager):
@@ -138,9 +150,8 @@ class TorqueActionManager(JointActionManager):
     meaning = "force"
     _units = ("N m", "N")
 
-    def _set_gains(self, stiffness: Array, damping: Array) -> Array:
+    def _set_gains(self, stiffness: Array, damping: Array) -> None:
         self.kp, self.kv = np.zeros((2, self.num_actions))
-        return np.ones(self.num_actions)
 
     def _natural_limits(self, force_range: Array) -> Array:
         return force_range

@@ -3,16 +3,19 @@
 import mujoco
 import numpy as np
 
-from haltere._util.checks import Array, positive
+from haltere._util.checks import Array, State, positive
 from haltere._util.names import Patterns, naming_unknown_arguments
 from haltere.core.term import described
 from haltere.managers.acting.actions import Delay
-from haltere.managers.acting.actuators import FILTERS, ControlManager, ctrl_limits, limits_where
+from haltere.managers.acting.actuators import ControlManager, limits_where
+from haltere.managers.acting.drives import FORCE, Drive
+from haltere.managers.acting.latency import Latency, Seconds
+from haltere.managers.acting.mimics import pose_mimics
 from haltere.managers.acting.settings import Limits, PerName, non_negative, per_name
 from haltere.managers.host import SimulatedHost
 from haltere.physics.model.frozen import read_only
 from haltere.physics.model.rivals import rival_servos
-from haltere.physics.model.scene import joint_actuators, names_in
+from haltere.physics.model.scene import names_in
 
 # MuJoCo adds these to a joint's own value, so a setting replaces them too.
 _PASSIVE = {
@@ -55,26 +58,33 @@ class JointActionManager(ControlManager):
         joints: Names or patterns. Columns follow their order, and then the model's.
         scale: Target per unit of action; 1 by default.
         default_pos: Where each joint starts an episode, rad or m.
-        max_force: The most torque or force, N m or N.
+        max_force: The most torque or force, N m or N. For a real motor, its current limit.
+        stall_torque, no_load_speed: The ends of a torque-speed curve as the joint feels it, N m
+            and rad/s, or N and m/s. The most that the motor gives falls linearly between them.
         armature: Rotor inertia as the joint feels it, kg m² or kg. Like the next two, it takes
             the place of the joint's own and of its actuator's.
         damping, frictionloss: The joint's passive viscous and dry friction.
         limits: `(low, high)` for targets, or `{pattern: (low, high)}`.
         max_action: Actions are clipped to ± this, the action space; by default it is unbounded.
         delay_step: Steps before an action takes effect, or a range drawn for each episode.
+        delay_sec: Likewise in seconds, which may be less than a step. It takes the place of the
+            delay of the model's actuators, and adds to `delay_step`.
 
     Attributes:
         kp, kv, max_force, default_pos: One value for each joint, as built.
         armature, damping, frictionloss: Likewise.
+        stall_torque, no_load_speed: Likewise; infinite for a joint that has no curve.
+        drives: Each joint's actuator.
+        is_plain: Whether none of those is a `pid` or a `dcmotor`.
         joint_limits: `(2, k)`, the joints' ranges in the model.
     """
 
     kp, kv, max_force, default_pos, joint_limits = (_AsBuilt() for _ in range(5))
     armature, damping, frictionloss = (_AsBuilt() for _ in range(3))
+    stall_torque, no_load_speed = (_AsBuilt() for _ in range(2))
     _keeps_keyframe = False
     _tables = ("scale", "offset", "limits", "kp", "kv", "max_force", "default_pos", "joint_limits")
-    target_gain: str | None = None
-    """Which gain multiplies the target, if either."""
+    _input = FORCE  # what a target is to its motor
     _units: tuple[str, str]  # of a hinge's target and of a slide's
 
     @naming_unknown_arguments
@@ -86,19 +96,24 @@ class JointActionManager(ControlManager):
         scale: PerName = 1.0,
         default_pos: PerName | None = None,
         max_force: PerName | None = None,
+        stall_torque: PerName | None = None,
+        no_load_speed: PerName | None = None,
         armature: PerName | None = None,
         damping: PerName | None = None,
         frictionloss: PerName | None = None,
         limits: Limits | None = None,
         max_action: float | None = None,
         delay_step: Delay = 0,
+        delay_sec: Seconds | None = None,
     ) -> None:
         names = env.scene.scalar_joints(joints)
         env.scene.actuate(names)
-        if self.target_gain:
+        if self._input != FORCE or stall_torque is not None:  # a curve's slope damps too
             env.scene.integrate_servos_stably()
         self._given_pos = default_pos
         self._given_force = max_force
+        self._given_curve = {"stall_torque": stall_torque, "no_load_speed": no_load_speed}
+        self._latency = None if delay_sec is None else Latency(env, delay_sec)
         self._given_passive = {
             "armature": armature,
             "damping": damping,
@@ -111,6 +126,17 @@ class JointActionManager(ControlManager):
     @property
     def units(self) -> list[str]:
         return [self._units[slides] for slides in self._slides.tolist()]
+
+    @property
+    def delay_sec(self) -> tuple[float, float] | None:
+        """The range from which each new episode's delay is drawn; `None` if none was given."""
+        return None if self._latency is None else self._latency.range
+
+    @delay_sec.setter
+    def delay_sec(self, given: Seconds) -> None:
+        if self._latency is None:
+            raise ValueError("make the manager with the longest delay_sec, and lower it afterwards")
+        self._latency.range = given
 
     def unit_of(self, hinge: str, slide: str) -> str:
         """Whichever of the two units these joints have, or both."""
@@ -150,6 +176,11 @@ class JointActionManager(ControlManager):
             return env.arrays.take(forces, self._outputs, 2) * self._gear
         return env.arrays.take(env.force_trail("qfrc_actuator", model.nv), self.dof_ids, 2)
 
+    def edit_scene(self) -> None:
+        """Prepare the model, once `config()` has changed all that it wants to."""
+        if self._latency is not None:
+            self._latency.edit_scene(self.names)
+
     def edit_model(self, model: mujoco.MjModel) -> None:
         every = names_in(model, "joint")
         joints = np.array([every.index(name) for name in self.names])
@@ -159,7 +190,8 @@ class JointActionManager(ControlManager):
             model.jnt_limited[joints], model.jnt_range[joints]
         ).T.copy()
         self._slides = model.jnt_type[joints] == int(mujoco.mjtJoint.mjJNT_SLIDE)
-        ids = self.actuator_ids = np.array([_plain_actuator(model, every[j], j) for j in joints])
+        self.drives = [Drive(model, every[joint], joint, self._input) for joint in joints]
+        ids = self.actuator_ids = np.array([drive.id for drive in self.drives])
         for key, others in _PASSIVE.items():
             if (given := self._given_passive[key]) is not None:
                 values = per_name(key, given, self.names, -1.0, non_negative)
@@ -169,27 +201,19 @@ class JointActionManager(ControlManager):
                     getattr(model, field)[rows[values >= 0]] = 0
             setattr(self, key, getattr(model, f"dof_{key}")[self.dof_ids])
 
-        # A joint feels `gear` times its actuator's force, which sees `gear` times its motion.
-        gear = model.actuator_gear[model.actuator_outadr[ids], 0]
-        servo = model.actuator_biastype[ids] == int(mujoco.mjtBias.mjBIAS_AFFINE)
-        stiffness, damping = np.where(servo, -model.actuator_biasprm[ids, 1:3].T * gear**2, 0.0)
-        force_range = self._force_range(model, joints, gear, servo)
+        gear = np.array([drive.gear for drive in self.drives])
+        force_range = self._force_range(model, joints, gear)
         self.max_force = np.abs(force_range).max(axis=1)
-        gain = self._set_gains(stiffness, damping)
-        model.actuator_gainprm[ids, 0] = gain / gear
-        model.actuator_biastype[ids] = int(mujoco.mjtBias.mjBIAS_AFFINE)
-        model.actuator_biasprm[ids, 0] = 0
-        model.actuator_biasprm[ids, 1:3] = (
-            -np.stack([self.kp, self.kv], axis=1) / gear[:, None] ** 2
-        )
-        model.actuator_ctrllimited[model.actuator_ctrladr[ids]] = False
-        model.actuator_actlimited[ids] = False  # a filter's range was in the old control's units
+        self._set_gains(*np.array([drive.gains for drive in self.drives]).T)
+        self._rewrite_drives()
+        if self._latency is not None:
+            self._latency.edit_model(model, ids)
         limited = np.isfinite(self.max_force)
         model.actuator_forcelimited[ids] = limited
         model.actuator_forcerange[ids[limited]] = np.sort(force_range / gear[:, None])[limited]
         if self._given_force is not None:  # it replaces a URDF's effort limit
             model.jnt_actfrcrange[joints[limited]] = force_range[limited]
-        enforced = None if self.target_gain else force_range
+        enforced = force_range if self._input == FORCE else None
         self._set_limits(self._natural_limits(force_range), enforced)
 
     def build(self) -> None:
@@ -208,25 +232,92 @@ class JointActionManager(ControlManager):
                     f"default_pos of {name!r} is {pos:g}, outside its range, {low:g} to {high:g}"
                 )
         world.start_qpos[self.qpos_ids] = self.default_pos
-        self._start_mimics()
+        driven = [at for m in self.env.managers_of(JointActionManager) for at in m.qpos_ids]
+        pose_mimics(model, world.start_qpos, self.qpos_ids, driven)
         self._refuse_rivals()
         self.offset = self._offset()
         super().build()
+        self._start_drives()
 
-    def _start_mimics(self) -> None:
-        """Pose the joints that an equality ties to these, or episodes would begin with a jolt."""
-        model, start = self.env.world.compiled, self.env.world.start_qpos
-        driven = [at for m in self.env.managers_of(JointActionManager) for at in m.qpos_ids]
-        ties = (model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)) & (model.eq_obj2id >= 0)
-        for tie in np.flatnonzero(ties & model.eq_active0):
-            mimic, leader = model.jnt_qposadr[[model.eq_obj1id[tie], model.eq_obj2id[tie]]]
-            if leader in self.qpos_ids and mimic not in driven:
-                moved = start[leader] - model.qpos0[leader]
-                start[mimic] = model.qpos0[mimic] + np.polyval(model.eq_data[tie, 4::-1], moved)
-            elif mimic in self.qpos_ids and leader not in driven:
-                shortfall = np.poly1d(model.eq_data[tie, 4::-1]) - (start - model.qpos0)[mimic]
-                moves = [root.real for root in shortfall.roots if np.isclose(root.imag, 0)]
-                start[leader] = model.qpos0[leader] + min(moves, key=abs, default=0.0)
+    def act(self, targets: Array) -> None:
+        to_control = self._to_control
+        self._ctrl[:, self._at] = targets if to_control is None else targets * to_control
+
+    def targets_in(self, ctrl: Array) -> Array:
+        controls = super().targets_in(ctrl)
+        return controls if self._to_control is None else controls / self._to_control
+
+    def prepare(self, envs_idx: Array) -> None:
+        if self._to_control is not None:
+            self._to_control[envs_idx] = self._per_target
+        if self._latency is not None:
+            self._latency.draw(envs_idx)
+
+    @property
+    def input_strength(self) -> Array | None:
+        """`(N, k)` factors on the force inputs of a `pid` or a `dcmotor`, which have no gain."""
+        if self._to_control is None or self._input != FORCE:
+            return None
+        return self._to_control / self._per_target
+
+    def set_input_strength(self, envs_idx: Array, factors: Array) -> None:
+        """Replace `input_strength` for the rest of the episode. Plain motors keep a factor of 1."""
+        assert self._to_control is not None
+        targets = self.targets
+        plain = self.env.arrays.constant([drive.is_plain for drive in self.drives])
+        self._to_control[envs_idx] = self.env.xp.where(plain, 1, factors) * self._per_target
+        ctrl = self._ctrl[envs_idx]
+        ctrl[:, self._at] = (targets * self._to_control)[envs_idx]
+        self._ctrl[envs_idx] = ctrl
+
+    def motor_figures(self) -> list[dict[str, float | list[float]]]:
+        """For each joint, what makes its motor less than ideal, for the spec."""
+        own_delays = self.env.world.compiled.actuator_delay[self.actuator_ids]
+        figures = []
+        for drive, own in zip(self.drives, own_delays.tolist(), strict=True):
+            numbers = dict(zip(self._given_curve, drive.curve, strict=True)) | drive.extras
+            row: dict[str, float | list[float]] = {
+                key: float(f"{value:.7g}") for key, value in numbers.items() if 0 < value < np.inf
+            }
+            delay = self.delay_sec or (round(own, 5),) * 2  # without what `keep_on_time` took off
+            figures.append(row | ({"delay_sec": list(delay)} if any(delay) else {}))
+        return figures
+
+    def _settings(self) -> State:
+        return super()._settings() | ({"delay_sec": self.delay_sec} if self._latency else {})
+
+    def _rewrite_drives(self) -> None:
+        own = np.array([drive.curve for drive in self.drives]).T
+        curves = [
+            per_name(what, given, self.names, kept, positive)
+            for (what, given), kept in zip(self._given_curve.items(), own, strict=True)
+        ]
+        for drive, *numbers in zip(self.drives, self.kp, self.kv, *curves, strict=True):
+            drive.rewrite(*numbers)
+        self.stall_torque, self.no_load_speed = np.array([d.curve for d in self.drives]).T.copy()
+        self.is_plain = all(drive.is_plain for drive in self.drives)
+        self.ctrl_ids = np.array([drive.column for drive in self.drives], np.intp)
+        if free := [repr(drive.name) for drive in self.drives if drive.was_free_voltage]:
+            self.env.scene.changes.append(
+                f"The dcmotor of {', '.join(free)} takes any voltage, so it has no top speed: "
+                "give it a ctrlrange, or give the manager no_load_speed."
+            )
+
+    def _start_drives(self) -> None:
+        """A `pid` or a `dcmotor` has other inputs, counts before its gear, and may slew."""
+        env, world = self.env, self.env.world
+        per_target = np.array([drive.control_per_target for drive in self.drives])
+        starts = world.start_ctrl[self.ctrl_ids] * per_target
+        for drive, start in zip(self.drives, starts, strict=True):
+            world.start_ctrl[drive.controls] = 0
+            world.start_ctrl[drive.column] = start
+            if drive.extras["slewmax"]:
+                world.start_act[world.compiled.actuator_actadr[drive.id]] = start
+        self._per_target = env.arrays.constant(per_target)
+        self._to_control: Array | None = None  # which spares most tasks a product at each step
+        if (self._input == FORCE and not self.is_plain) or (per_target != 1).any():
+            self._to_control = env.buffer(f"haltere/actions/{self._index}/gain", self.num_actions)
+            self._to_control[...] = self._per_target
 
     def _refuse_rivals(self) -> None:
         """A gripper often has one. Left without a command, it holds its joints against ours."""
@@ -240,20 +331,15 @@ class JointActionManager(ControlManager):
                     "drive the servo with an ActuatorActionManager, or delete it from scene.spec"
                 )
 
-    def _force_range(
-        self, model: mujoco.MjModel, joints: Array, gear: Array, servo: Array
-    ) -> Array:
+    def _force_range(self, model: mujoco.MjModel, joints: Array, gear: Array) -> Array:
         """`(k, 2)` at the joints: `max_force`, or else the tightest of the model's limits."""
         ids = self.actuator_ids
         ranges = [
             limits_where(model.jnt_actfrclimited[joints], model.jnt_actfrcrange[joints]),
             limits_where(model.actuator_forcelimited[ids], model.actuator_forcerange[ids])
             * gear[:, None],
+            np.array([drive.control_limits for drive in self.drives]),
         ]
-        # A plain motor's strength is often stated as the range of its control.
-        strength = np.where(servo, 1.0, model.actuator_gainprm[ids, 0] * gear)[:, None]
-        by_control = ctrl_limits(model)[model.actuator_ctrladr[ids]] * strength
-        ranges.append(limits_where(~servo, by_control))
         lows, highs = np.sort(ranges).transpose(2, 0, 1)
         own = np.stack([lows.max(axis=0), highs.min(axis=0)], axis=1)
 
@@ -262,8 +348,8 @@ class JointActionManager(ControlManager):
 
         return per_name("max_force", self._given_force, self.names, own, both_ways)
 
-    def _set_gains(self, stiffness: Array, damping: Array) -> Array:
-        """Set `kp` and `kv`, given the model's own; return the force per unit of target."""
+    def _set_gains(self, stiffness: Array, damping: Array) -> None:
+        """Set `kp` and `kv`, given the model's own."""
         raise NotImplementedError
 
     def _natural_limits(self, force_range: Array) -> Array:
@@ -271,19 +357,3 @@ class JointActionManager(ControlManager):
 
     def _offset(self) -> Array:
         return np.zeros(self.num_actions)
-
-
-def _plain_actuator(model: mujoco.MjModel, name: str, joint: int) -> int:
-    """The one actuator of a joint, if it is a motor or a servo."""
-    actuator, *others = joint_actuators(model, joint)
-    linear = int(mujoco.mjtBias.mjBIAS_NONE), int(mujoco.mjtBias.mjBIAS_AFFINE)
-    if (
-        others
-        or model.actuator_gaintype[actuator] != int(mujoco.mjtGain.mjGAIN_FIXED)
-        or model.actuator_biastype[actuator] not in linear
-        or model.actuator_dyntype[actuator] not in (int(mujoco.mjtDyn.mjDYN_NONE), *FILTERS)
-        or model.actuator_plugin[actuator] >= 0
-    ):
-        has = "several actuators" if others else "an actuator that is not a plain motor or servo"
-        raise ValueError(f"joint {name!r} has {has}: drive it with an ActuatorActionManager")
-    return actuator

@@ -16,7 +16,7 @@ def rival_servos(model: mujoco.MjModel, driven: Collection[int]) -> dict[int, Ar
     affine = model.actuator_biastype == int(mujoco.mjtBias.mjBIAS_AFFINE)
     own_law = [int(mujoco.mjtBias.mjBIAS_DCMOTOR), int(mujoco.mjtBias.mjBIAS_SO3)]
     holding = affine & model.actuator_biasprm[:, 1:3].any(axis=1)
-    holding |= np.isin(model.actuator_biastype, own_law)
+    holding |= np.isin(model.actuator_biastype, own_law) & (model.actuator_ctrlnum > 0)
     for group in range(31):
         holding &= (model.actuator_group != group) | (not model.opt.disableactuator >> group & 1)
     servos = np.setdiff1d(np.flatnonzero(holding), list(driven)).tolist()

@@ -60,8 +60,9 @@ def scalar_joints(model: mujoco.MjModel, patterns: Patterns) -> list[str]:
 
 
 def joint_actuators(model: mujoco.MjModel, joint: int) -> list[int]:
-    """The ids of the actuators that drive this joint directly."""
+    """The ids of the actuators that drive this joint directly. A passive dcmotor is none."""
     on_joint = np.isin(model.actuator_trntype, [int(kind) for kind in _JOINT_TRANSMISSIONS])
+    on_joint &= model.actuator_ctrlnum > 0
     return [int(i) for i in np.flatnonzero(on_joint & (model.actuator_trnid[:, 0] == joint))]
 
 
@@ -259,6 +260,16 @@ class Scene:
             actuator.delay = actuator.nsample = actuator.group = 0
             actuator.armature, actuator.damping[:] = 0, 0
             actuator.ctrllimited = actuator.forcelimited = mujoco.mjtLimited.mjLIMITED_FALSE
+
+    def remember_controls(self, joints: list[str], samples: int) -> None:
+        """Let these joints' actuators keep the controls of at least so many physics steps."""
+        model = self.outline()
+        every = names_in(model, "joint")
+        for name in joints:
+            for actuator in joint_actuators(model, every.index(name)):
+                if model.actuator_history[actuator, 0] < samples:
+                    spec = self._editable(f"be given a delay for {name!r}")
+                    spec.actuators[actuator].nsample = samples
 
     def sense_contacts(self, bodies: Patterns, against: Patterns | None = None) -> None:
         """Add the sensors that `World.contact_force` reads for the same arguments."""
