@@ -11,11 +11,13 @@ import pytest
 import ray
 from support import assert_identical, haltere
 
-from haltere import ObservationManager, terms
+from haltere import MetricsManager, ObservationManager, terms
 from haltere.learn import RayVectorEnv
 from haltere.learn.ray.cluster import connect
 from haltere.learn.ray.shards import statistics_of
 from haltere.learn.runs import Run
+from haltere.learn.settings import Settings
+from haltere.learn.training import Trainer
 from haltere.robots.cartpole import CartPole
 
 # Ray leaves its logs open.
@@ -119,6 +121,23 @@ def test_statistics_are_merged_and_a_worker_that_dies_in_a_step_is_replaced():
         )
     assert ours.statistics["critic"]["q"]["count"] > 40
     ours.close()
+
+
+def test_metrics_on_workers_outlast_one_that_dies_during_an_update():
+    class Task(CartPole):
+        def config(self):
+            super().config()
+            MetricsManager(self, {"clock": {"fn": lambda: np.full(self.num_envs, self.step_count)}})
+
+    env = RayVectorEnv(Task, 4, 2, max_episode_steps=7)
+    trainer = Trainer(env, Settings(steps_per_env=5))
+    victim = env.map(lambda *_: os.getpid())[1]
+    assert trainer.iterate()["Metric/clock"] == pytest.approx(3)
+    trainer.runner.iteration_callbacks.insert(0, lambda *_: os.kill(victim, 9))
+    assert 6 <= trainer.iterate()["Metric/clock"] <= 10
+    trainer.runner.iteration_callbacks.pop(0)
+    assert trainer.iterate()["faults"] == 2
+    env.close()
 
 
 def test_run_and_train_take_workers(tmp_path, monkeypatch):

@@ -16,10 +16,13 @@ from haltere.cli.printing import print_notice, print_tables
 from haltere.cli.tasks import Address, Workers
 from haltere.inspection.tables import Table
 from haltere.learn.given import from_command_line, merged, read_settings
+from haltere.learn.progress.rows import METRIC, latest
 from haltere.learn.starting import opening_session
 
 if TYPE_CHECKING:
     from haltere.learn.session import Session
+
+_IN_LINE = 6  # metrics in the progress line
 
 
 def train(
@@ -101,6 +104,11 @@ def _status(session: "Session") -> str:
     last = session.history[-1]
     causes = session.faults.causes
     line = f"{last['steps']:,.0f} steps, reward {last['reward']:.4g} a step"
+    if "Loss/behavior" in last:
+        line += f", error from the teacher {last['Loss/behavior']:.3g}"
+    metrics = {key: unit for key, unit in session.units.items() if key.startswith(METRIC)}
+    for key, text in list(latest(session.history, metrics).items())[:_IN_LINE]:
+        line += f", {key.removeprefix(METRIC)} {text}"
     if causes:
         [(commonest, _)] = causes.most_common(1)
         line += f", faults {causes.total():,} ({'mostly: ' * (len(causes) > 1)}{commonest})"
@@ -116,6 +124,10 @@ def _result(session: "Session") -> Table:
         ["Time", f"{last['seconds']:,.0f} s"],
         ["Mean reward a step", f"{last['reward']:.4g}"],
     ]
+    if "Loss/behavior" in last:
+        rows.append(["Squared error from the teacher", f"{last['Loss/behavior']:.3g}"])
+    for key, text in latest(session.history, session.units).items():
+        rows.append([key.replace("/", ": ", 1), text])
     if faults.episodes:
         rows.append(["Faults", f"{faults.causes.total():,} of {faults.episodes:,} episodes"])
     rows += [[f"Fault: {cause}", f"{count:,}"] for cause, count in faults.causes.most_common()]

@@ -28,7 +28,7 @@ class Session:
 
     Attributes:
         run: Its folder and settings.
-        history: The trainer's.
+        history, units: The trainer's.
         faults: Of the whole run.
         failure: Why the training had to stop early, if it had to.
     """
@@ -39,6 +39,7 @@ class Session:
         self._trainer = trainer
         self._began = began
         self.history = trainer.history
+        self.units = trainer.units
         self.faults = FaultTotals(self.history)
         self.failure: str | None = None
         self._saved = len(self.history)  # iterations
@@ -86,7 +87,7 @@ class Session:
         self.run.add_checkpoint(len(self.history), state)
         self._saved = len(self.history)
         events.flush()  # a resumed run does not write these iterations again
-        save_curves(self.run.folder / "curves.png", self.run.env, state["history"])
+        save_curves(self.run.folder / "curves.png", self.run.env, state["history"], self.units)
 
     def _film(self, stopping: Event) -> None:
         file = self.run.folder / "videos" / f"{len(self.history):09}.mp4"

@@ -37,6 +37,7 @@ class Trainer:
     Attributes:
         history: For each iteration, the means of what happened in it. "episodes" counts those
             that ended, "faults" those that did so in a fault, and "Fault/<cause>" each cause.
+        units: Of the history's entries for the task's metrics and curriculum.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Trainer:
             set_statistics(env, statistics_of(env) | teacher.statistics)
         self._adapter = WatchedEnv(env, settings.seed)
         self.history: list[dict[str, float]] = []
+        self.units = self._adapter.metrics.units
         self._in_step = True  # whether all episodes have just begun together
         self._batch = settings.steps_per_env * env.num_envs
         if self._adapter.device == "cpu":  # a GPU refuses for itself

@@ -29,7 +29,14 @@ class CartPole(ManagedEnvironment):
     The arguments are `BatchEnv`'s.
     """
 
-    training_settings = {"num_envs": 256, "iterations": 40, "hidden": [32, 32], "gamma": 0.99}
+    training_settings = {
+        "num_envs": 256,
+        "iterations": 40,
+        "hidden": [32, 32],
+        "gamma": 0.99,
+        "sac": {"iterations": 120, "hidden": [64, 64]},
+        "distillation": {"iterations": 40},
+    }
 
     def __init__(
         self,

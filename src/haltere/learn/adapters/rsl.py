@@ -41,6 +41,7 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
         self._takes_tensors = device != "cpu"
         self.cfg: dict[str, object] = {}
         self._log: dict[str, torch.Tensor] = {}
+        self._final_info: Info | None = None  # of the last step
         self.max_episode_length = env.unwrapped.max_episode_steps or 2**31 - 1
         self._observations = self._tensors(*env.reset(seed=seed))
         actor = self.keys_of("policy")
@@ -75,6 +76,7 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
         ended = terminated | truncated
         extras: Info = {"time_outs": torch.as_tensor(timed_out(terminated, truncated, info))}
         extras |= {key: info[key] for key in ("fault", "_fault") if key in info}
+        self._final_info = info.get("final_info")
         if "final_obs" in info:
             extras["final_obs"] = self._final(info, ended)
             extras["log"] = self._means(info["final_info"], ended)

@@ -1,5 +1,6 @@
 """A training's curves: as a picture, and as events for TensorBoard."""
 
+import math
 import socket
 import time
 from collections.abc import Mapping
@@ -16,26 +17,55 @@ from tensorboardX.summary import scalar
 from haltere._util.checks import Array
 from haltere._util.figures import STYLE
 from haltere._util.files import naming, replacing
+from haltere.learn.progress.rows import CURRICULUM, METRIC
 
 _FLUSH_SECONDS = 10
+_COLUMNS = 4  # of panels
 
 
-def save_curves(path: Path, title: str, history: dict[str, Array]) -> None:
+def save_curves(
+    path: Path, title: str, history: dict[str, Array], units: Mapping[str, str]
+) -> None:
     """An iteration in which no episode ended has no point. Faults get a panel if there are any."""
-    names = {"reward": "Reward a step", "return": "Episode return", "length": "Episode length"}
-    if np.nansum(history.get("faults", 0)):
-        names["faults"] = "Faults an iteration"
+    panels = _panels(history, units)
+    rows = math.ceil(len(panels) / _COLUMNS)
+    columns = math.ceil(len(panels) / rows)
     with rc_context(STYLE):
-        figure = Figure(figsize=(4 * len(names), 3.6), layout="constrained")
+        figure = Figure(figsize=(4 * columns, 0.4 + 3.2 * rows), layout="constrained")
         figure.suptitle(f"{title}: {history['seconds'][-1]:,.0f} s of training")
-        panels = figure.subplots(1, len(names), sharex=True)
-        for axes, (key, name) in zip(panels, names.items(), strict=True):
-            values = history.get(key, np.nan * history["steps"])
-            axes.plot(history["steps"][~np.isnan(values)], values[~np.isnan(values)], ".-", ms=2)
+        first = None
+        for number, (name, keys) in enumerate(panels, 1):
+            axes = figure.add_subplot(rows, columns, number, sharex=first)
+            first = first or axes
+            for key in keys:
+                values = history.get(key, np.nan * history["steps"])
+                known = ~np.isnan(values)
+                axes.plot(history["steps"][known], values[known], ".-", ms=2)
+            if len(keys) > 1:
+                axes.legend(axes.lines, [key.removeprefix(METRIC) for key in keys], fontsize=8)
             axes.set(title=name, xlabel="steps")
             axes.xaxis.set_major_formatter(EngFormatter())
         with replacing(path) as file:
             figure.savefig(file, dpi=90)
+
+
+def _panels(history: dict[str, Array], units: Mapping[str, str]) -> list[tuple[str, list[str]]]:
+    """Each one's title, and its entries of the history. Metrics with the same unit share one."""
+    names = {"reward": "Reward a step", "return": "Episode return", "length": "Episode length"}
+    if "Loss/behavior" in history:
+        names["Loss/behavior"] = "Squared error from the teacher's action"
+    if np.nansum(history.get("faults", 0)):
+        names["faults"] = "Faults an iteration"
+    panels = [(name, [key]) for key, name in names.items()]
+    shared: dict[str, list[str]] = {}
+    for key in (key for key in units if key in history):
+        by_unit = key.startswith(METRIC) and units[key]
+        shared.setdefault(by_unit or key, []).append(key)
+    for keys in shared.values():
+        name = keys[0].removeprefix(METRIC).replace(CURRICULUM, "Curriculum: ", 1)
+        parts = [name if len(keys) == 1 else "Metrics", units[keys[0]]]
+        panels.append((", ".join(filter(None, parts)), keys))
+    return panels
 
 
 class EventFile:

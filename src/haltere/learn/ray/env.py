@@ -114,6 +114,7 @@ class RayVectorEnv(Playable, VectorEnv[Observation, Array, Array]):
         self.training = True
         self._last: list[tuple[Observation, Info | None]] = []  # each shard's, with its groups
         self._ended = np.zeros(num_envs, np.bool_)
+        self._replaced: dict[int, str] = {}  # since the last step, with the cause
 
     @property
     def autoreset_mode(self) -> AutoresetMode:
@@ -149,10 +150,12 @@ class RayVectorEnv(Playable, VectorEnv[Observation, Array, Array]):
             w.apply.remote(function, r) for w, r in zip(self._workers, self._rows, strict=True)
         ]
 
-        def again(i: int, _: str) -> T:
+        def again(i: int, cause: str) -> T:
+            if self._last:
+                self._replaced[i] = cause
             return self._on(i, function, self._rows[i])
 
-        return self._gather(calls, again, _got)
+        return self._gather(dict(enumerate(calls)), again, _got)
 
     def reset(self, *, seed: Seed = None, options: Info | None = None) -> tuple[Observation, Info]:
         mask = (options or {}).get("reset_mask") if self._last else None
@@ -173,8 +176,7 @@ class RayVectorEnv(Playable, VectorEnv[Observation, Array, Array]):
                 self._on(i, lambda env, row=row: env.report_fault(row, cause))
             return result
 
-        calls = [call(i) for i in range(len(self._workers))]
-        results = self._settled(self._gather(calls, again, _result))
+        results = self._advance_all(call, again)
         self._ended[chosen] = False
         return results
 
@@ -184,10 +186,9 @@ class RayVectorEnv(Playable, VectorEnv[Observation, Array, Array]):
         actions = checked_actions(actions, self.action_space.shape or ())
         if self.autoreset_mode is AutoresetMode.DISABLED and self._ended.any():
             raise ResetNeeded("autoreset is disabled: reset the environments that have ended")
-        calls = [
-            self._advance(i, "step", actions=actions[rows]) for i, rows in enumerate(self._rows)
-        ]
-        results = self._settled(self._gather(calls, self._lost_step, _result))
+        results = self._advance_all(
+            lambda i: self._advance(i, "step", actions=actions[self._rows[i]]), self._lost_step
+        )
         self._ended = (results[2] | results[3]) & (
             self.autoreset_mode is not AutoresetMode.SAME_STEP
         )
@@ -211,6 +212,8 @@ class RayVectorEnv(Playable, VectorEnv[Observation, Array, Array]):
         for call in [w.apply.remote(lambda env, own: env.set_state(own), own) for w, own in pairs]:
             _got(call)
         load_state(self, state)
+        blank = [i for i, own in enumerate(state["shards"]) if self._last and not own["started"]]
+        self._replaced = {i: f"worker {i} died" for i in blank}
 
     def _start(self, some: Sequence[int]) -> None:
         actor = ray.remote(Shard).options(num_cpus=self._threads, enable_task_events=False)
@@ -234,14 +237,24 @@ class RayVectorEnv(Playable, VectorEnv[Observation, Array, Array]):
         shared = self.autoreset_mode, self.training, self.statistics
         return self._workers[i].advance.remote(pickle.dumps((shared, method, arguments), 5))
 
+    def _advance_all(
+        self, call: Callable[[int], ObjectRef], recover: Callable[[int, str], Reply]
+    ) -> Any:
+        """A worker that `map` has replaced has lost its episodes, like one that dies now."""
+        replaced, self._replaced = self._replaced, {}
+        calls = {i: call(i) for i in range(len(self._workers)) if i not in replaced}
+        replies = dict(zip(calls, self._gather(calls, recover, _result), strict=True))
+        replies |= {i: recover(i, cause) for i, cause in replaced.items()}
+        return self._settled([replies[i] for i in sorted(replies)])
+
     def _gather(
         self,
-        calls: list[ObjectRef],
+        calls: dict[int, ObjectRef],
         recover: Callable[[int, str], T],
         read: Callable[[ObjectRef], T],
     ) -> list[T]:
         results = []
-        for i, call in enumerate(calls):
+        for i, call in calls.items():
             try:
                 results.append(read(call))
             except _LOST as error:
