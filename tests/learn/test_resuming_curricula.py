@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from support import assert_identical, haltere
 
+from haltere.learn.loading import load_trained
 from haltere.learn.runs import Run
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -65,3 +66,10 @@ def test_a_resumed_curriculum_ends_as_an_unbroken_one():
     trained("Growing", "parts", SETTINGS + "iterations=1")
     assert_identical(trained("Growing", "parts", "iterations=4", "--resume"), whole)
     assert whole["managers"][-1]["task_attributes"]["level"] >= 10  # episodes in 32 steps
+
+
+def test_a_run_is_played_where_its_curriculum_stopped():
+    trained("Growing", "grown", SETTINGS + "iterations=2")
+    env = load_trained(Path("grown"), "task.py:Growing", 3, print).env
+    assert env.reward_manager["air"].weight == pytest.approx(2 + 3 * 8 / 20, abs=0.31)
+    assert env.goal.range["value"][1] == 1.1

@@ -10,7 +10,12 @@ from haltere._util.checks import State
 from haltere._util.extras import require_extra
 from haltere.env.batch import BatchEnv
 from haltere.env.finding import Task, find_task
-from haltere.learn.remembering import carry_policy_params, record_of, require_trained_task
+from haltere.learn.remembering import (
+    carry_curricula,
+    carry_policy_params,
+    record_of,
+    require_trained_task,
+)
 from haltere.learn.runs import Run
 
 if TYPE_CHECKING:
@@ -35,7 +40,8 @@ def load_trained(
     task = task_of_run(run, name)
     require_extra("learn", "torch", "rsl_rl")
     state = run.last_checkpoint()
-    check_task(run, record_of(task, run)[0], state, [run.settings.actor_group], notify)
+    pipeline, tuning = record_of(task, run)
+    check_task(run, pipeline, state, [run.settings.actor_group], notify)
     # Only now: torch takes seconds to load, and a mistake should not wait for it.
     from haltere.learn.training import Trainer
 
@@ -43,6 +49,7 @@ def load_trained(
     # Playing fills no replay buffer, so the machine need not have room for the run's.
     trainer = Trainer(env, replace(run.settings, replay_size=None))
     trainer.load_policy(state)
+    carry_curricula(env, state, tuning)
     carry_policy_params(env, state["env"], run.settings.actor_group)
     return Trained(env, trainer)
 

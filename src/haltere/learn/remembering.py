@@ -4,12 +4,12 @@ import json
 import zlib
 from contextlib import closing
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from mujoco.batch import MODEL_FIELDS
 
-from haltere._util.checks import State
+from haltere._util.checks import State, is_array
 from haltere._util.names import require_known
 from haltere.core.host import Manager
 from haltere.core.term import Term
@@ -20,10 +20,15 @@ from haltere.learn.exporting.contract import Entry
 from haltere.learn.pipeline import pipeline_of, require_same
 from haltere.learn.runs import Run
 from haltere.managers.acting.actions import ActionManager
+from haltere.managers.commands import CommandManager
+from haltere.managers.curriculum import CurriculumManager
+from haltere.managers.term_managers import TermManager
 from haltere.observation.manager import ObservationManager, groups_of
 
 if TYPE_CHECKING:
     from haltere.learn.ray.env import RayVectorEnv
+
+_LEFT_OUT = object()
 
 
 def record_of(task: Task, run: Run) -> tuple[Entry, Entry]:
@@ -100,6 +105,29 @@ def carry_policy_params(env: BatchEnv, state: State, group: str) -> None:
             if str(getattr(term.fn, "__module__", "")).startswith("haltere.terms."):
                 term.params |= {k: v for k, v in saved[name]["params"].items() if k in term.params}
         break
+
+
+def carry_curricula(env: BatchEnv, state: State, tuning: Entry) -> None:
+    """Curricula stand still in evaluation, so give a new batch the settings that they reached.
+
+    `state` is a checkpoint. A manager that has been edited since keeps its new settings.
+    """
+    if not env.managers_of(CurriculumManager) or not state.get("tuning"):
+        return
+    trained = _shards(state["env"])[0]
+    num_envs = len(trained["buffers"]["haltere/episode_length"])
+
+    def shared(ours: object, theirs: object) -> object:
+        """`theirs`, but for the arrays that have a row for each environment."""
+        if not isinstance(theirs, dict):
+            return ours if is_array(theirs) and theirs.shape[:1] == (num_envs,) else theirs
+        own = ours if isinstance(ours, dict) else {}
+        merged = {key: shared(own.get(key, _LEFT_OUT), value) for key, value in theirs.items()}
+        return {key: value for key, value in merged.items() if value is not _LEFT_OUT}
+
+    for place, old in unchanged_managers(state["tuning"], tuning).items():
+        if isinstance(manager := env.managers[place], CommandManager | TermManager):
+            manager.set_state(cast(State, shared(manager.get_state(), trained["managers"][old])))
 
 
 def _shards(state: State) -> list[State]:
