@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from haltere import MetricsManager
+
 STORED = Path(__file__).parents[1] / "stored"
 
 
@@ -23,3 +25,20 @@ def test_a_released_state_continues(name, tolerance):
     for _ in range(3):
         observation = env.step(np.full(env.action_space.shape, 0.3))[0]
     np.testing.assert_allclose(np.asarray(observation), expected, 0, tolerance)
+
+
+def test_a_released_state_of_a_device_fits_its_task_with_metrics_added():
+    stored = runpy.run_path(STORED / "states.py")
+
+    class Measured(stored["Learning"]):
+        def config(self):
+            MetricsManager(self, {"x": {"fn": lambda: self.world.qpos[:, 0]}})
+            super().config()
+
+    states = pickle.loads(gzip.decompress((STORED / "states.pickle.gz").read_bytes()))
+    state, expected = states["device"]
+    env = Measured(device="warp-cpu", **stored["SHORT"])
+    env.set_state(state)
+    for _ in range(3):
+        observation = env.step(np.full(env.action_space.shape, 0.3))[0]
+    np.testing.assert_allclose(np.asarray(observation), expected, 0, 1e-4)
