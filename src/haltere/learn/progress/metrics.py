@@ -1,21 +1,16 @@
 """A task's metrics, and the numbers of its curriculum, for each iteration of a training."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import torch
 
 from haltere._util.checks import Array
 from haltere.core.info import Info
 from haltere.env.batch import BatchEnv
-from haltere.learn.progress.rows import CURRICULUM, METRIC
-from haltere.managers.curriculum import CurriculumManager
-from haltere.managers.metrics import MetricsManager
+from haltere.learn.progress.rows import CURRICULUM, METRIC, episode_means, units_of
 
 if TYPE_CHECKING:
     from haltere.learn.ray.env import RayVectorEnv
-
-T = TypeVar("T")
 
 
 class MetricCounter:
@@ -32,7 +27,7 @@ class MetricCounter:
     def __init__(self, env: "BatchEnv | RayVectorEnv", device: str) -> None:
         self._env = env
         self._device = device
-        self.units = self._on_each_shard(_units)[0]
+        self.units = units_of(env)
         self._metrics = _names(self.units, METRIC)
         self._curricula = _names(self.units, CURRICULUM)
         # In both, the first axis has the sums and then the numbers of values behind them.
@@ -42,7 +37,7 @@ class MetricCounter:
     def start(self, lengths: torch.Tensor) -> None:
         """Count from now on, in episodes that have had so many steps."""
         if self._metrics:
-            means = torch.cat([self._stacked(own) for own in self._on_each_shard(_means)], dim=1)
+            means = self._stacked(episode_means(self._env))
             known = means.isfinite()
             self._before = torch.stack([means.where(known, 0), known]) * lengths
 
@@ -79,23 +74,6 @@ class MetricCounter:
 
     def _zeros(self, *shape: int) -> torch.Tensor:
         return torch.zeros(shape, dtype=torch.float64, device=self._device)
-
-    def _on_each_shard(self, function: Callable[[BatchEnv], T]) -> list[T]:
-        if isinstance(self._env, BatchEnv):
-            return [function(self._env)]
-        return self._env.map(lambda batch, _: function(batch))
-
-
-def _units(env: BatchEnv) -> dict[str, str]:
-    metrics = [term for own in env.managers_of(MetricsManager) for term in own.terms.values()]
-    levels = [term for own in env.managers_of(CurriculumManager) for term in own.terms.values()]
-    units = {f"{METRIC}{term.name}": term.unit for term in metrics}
-    return units | {f"{CURRICULUM}{term.name}": term.unit for term in levels}
-
-
-def _means(env: BatchEnv) -> list[Array]:
-    managers = env.managers_of(MetricsManager)
-    return [means for manager in managers for means in manager.episode_means().values()]
 
 
 def _names(units: dict[str, str], prefix: str) -> list[str]:
