@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from haltere.cli import check, export, listing, play, run, spec, supervise, train, view
+from haltere.cli import check, export, listing, play, profile, run, spec, supervise, train, view
 from haltere.cli.interrupts import stopping_quietly
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command("list")(listing.list_tasks)
 for _command in (
     spec.spec,
     check.check,
+    profile.profile,
     run.run,
     view.view,
     train.train,

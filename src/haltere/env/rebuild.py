@@ -38,11 +38,23 @@ class _SpecText:
     folder: str
 
 
-def construct(cls: type, args: Args, kwargs: Kwargs, model: mujoco.MjModel | None = None) -> Built:
-    """Make and build an environment, on `model` in place of the one that it would compile."""
+def construct(
+    cls: type,
+    args: Args,
+    kwargs: Kwargs,
+    model: mujoco.MjModel | None = None,
+    *,
+    before_build: Callable[[Built], object] | None = None,
+) -> Built:
+    """Make and build an environment, on `model` in place of the one that it would compile.
+
+    It is passed to `before_build` between its `__init__` and its build.
+    """
     env: Built = object.__new__(cls)
     env.made_from = Recipe(*_each(snapshot, args, kwargs), model)
     env.__init__(*args, **kwargs)
+    if before_build is not None:
+        before_build(env)
     env.build()
     return env
 

@@ -32,26 +32,38 @@ class Trained(NamedTuple):
     trainer: "Trainer"
 
 
+class StoredPolicy:
+    """A run's last policy and its task. `name` is the task's `file.py:Class`, if it has no id."""
+
+    def __init__(self, folder: Path, name: str | None, notify: Notify = warnings.warn) -> None:
+        self.run = run = Run.open(folder)
+        self.task = task_of_run(run, name)
+        require_extra("learn", "torch", "rsl_rl")
+        self._state = run.last_checkpoint()
+        pipeline, self._tuning = record_of(self.task, run)
+        check_task(run, pipeline, self._state, [run.settings.actor_group], notify)
+
+    def trainer_on(self, env: BatchEnv) -> "Trainer":
+        """A new trainer that holds the policy, on a batch of the task."""
+        # Only now: torch takes seconds to load, and a mistake should not wait for it.
+        from haltere.learn.training import Trainer
+
+        settings = self.run.settings
+        # Playing fills no replay buffer, so the machine need not have room for the run's.
+        trainer = Trainer(env, replace(settings, replay_size=None))
+        trainer.load_policy(self._state)
+        carry_curricula(env, self._state, self._tuning)
+        carry_policy_params(env, self._state["env"], settings.actor_group)
+        return trainer
+
+
 def load_trained(
     folder: Path, name: str | None, num_envs: int, notify: Notify = warnings.warn
 ) -> Trained:
     """`name` is the task's `file.py:Class`, if it has no id."""
-    run = Run.open(folder)
-    task = task_of_run(run, name)
-    require_extra("learn", "torch", "rsl_rl")
-    state = run.last_checkpoint()
-    pipeline, tuning = record_of(task, run)
-    check_task(run, pipeline, state, [run.settings.actor_group], notify)
-    # Only now: torch takes seconds to load, and a mistake should not wait for it.
-    from haltere.learn.training import Trainer
-
-    env = task(num_envs=num_envs, **run.settings.env)
-    # Playing fills no replay buffer, so the machine need not have room for the run's.
-    trainer = Trainer(env, replace(run.settings, replay_size=None))
-    trainer.load_policy(state)
-    carry_curricula(env, state, tuning)
-    carry_policy_params(env, state["env"], run.settings.actor_group)
-    return Trained(env, trainer)
+    stored = StoredPolicy(folder, name, notify)
+    env = stored.task(num_envs=num_envs, **stored.run.settings.env)
+    return Trained(env, stored.trainer_on(env))
 
 
 def task_of_run(run: Run, name: str | None) -> Task:

@@ -117,6 +117,8 @@ class Simulations:
         self._start_time = 0.0
         self.fault_counts = Counter[str]()
         """How often each cause has made a simulation fail."""
+        self.sensors_read: set[int] = set()
+        """The ids of the sensors that something has asked for."""
         self.start_qpos: Array = model.qpos0.copy()
         """What `reset` sets `qpos` to; likewise `start_ctrl` and `start_act`."""
         self.start_act: Array = np.zeros(model.na)
@@ -393,6 +395,7 @@ class Simulations:
 
     def _need_sensors(self, sensors: Array) -> None:
         """From now on, keep these sensors current if they measure a pose or a velocity."""
+        self.sensors_read.update(sensors.tolist())
         if self._stage == _NONE and (self.compiled.sensor_needstage[sensors] != _ACC).any():
             self._stage = _VEL
             self._recompute()
