@@ -24,6 +24,7 @@ def described(
     labels: Sequence[str] | Callable[..., Sequence[str] | None] | None = None,
     source: str | Sequence[str] | None = None,
     offset: Callable[..., Array] | None = None,
+    mirror: str | Sequence[float] | None = None,
     cpu_only: bool = False,
 ) -> Callable[[F], F]:
     """Give a term's function its own `unit` and column `labels` for the spec.
@@ -32,6 +33,7 @@ def described(
     for a method). The first line of the docstring serves as `doc`.
 
     With one `source`, the term is all of it plus `offset`: of joints, those that `labels` names.
+    `mirror` says what becomes of its columns when left and right are swapped.
     With `cpu_only`, a task on a device refuses it.
     """
 
@@ -41,6 +43,7 @@ def described(
             "labels": labels,
             "source": source,
             "offset": offset,
+            "mirror": mirror,
             "cpu_only": cpu_only,
         }
         return function

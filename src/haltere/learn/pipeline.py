@@ -149,7 +149,8 @@ def _term(term: Term, stages: TermStages, samples: Samples) -> Entry:
 def _object(part: object) -> object:
     """What tells one manager from another, as a term's parameter."""
     if isinstance(part, ContactManager):
-        return {"bodies": part.names, "against": part.against, "threshold": part.threshold}
+        labels = [each.label for each in part.parts]
+        return {"bodies": labels, "against": part.against, "threshold": part.threshold}
     if isinstance(part, Entity):
         return part.name
     return "a manager" if isinstance(part, Manager) else None

@@ -166,6 +166,11 @@ class VelocityCommandManager(CommandManager):
         """`(N,)`, live; it counts only where the command steers."""
         self._steering = env.buffer(f"haltere/commands/{self._index}/steering", dtype=np.bool_)
 
+    @described(unit=unit, labels=_VELOCITIES, mirror=(1, -1, -1))
+    def observation(self) -> Array:
+        """The current command."""
+        return self.env.arrays.copy(self._command)
+
     def set_command(self, name: str, value: ArrayLike, envs_idx: EnvIndices = None) -> None:
         super().set_command(name, value, envs_idx)
         if name == "ang_vel_z":

@@ -1,5 +1,6 @@
-"""Contact forces on chosen bodies, and how long each has been on or off the ground."""
+"""Contact forces on chosen parts, and how long each has been on or off the ground."""
 
+import itertools
 import math
 
 import numpy as np
@@ -10,22 +11,35 @@ from haltere._util.jit import kernel
 from haltere._util.names import Patterns
 from haltere.core.host import Manager, Row
 from haltere.managers.host import SimulatedHost
+from haltere.physics.lowest import LowestPoints
+from haltere.physics.model.parts import Kind, Part, body_of, geoms_of, is_marker
+from haltere.physics.model.scene import Scene, contact_sensor_name, names_in
 
 _AIR, _CONTACT, _LAST_AIR, _LAST_CONTACT, _CHANGED = range(5)  # rows of the clocks
 LIFTED, LANDED, BOTH = -1, 1, 2  # in the row of what changed in the step
 
 
 class ContactManager(Manager):
-    """Measures contacts. Each reading is a new `(N, k)` array with a column for each body.
+    """Measures contacts. Each reading is a new `(N, k)` array with a column for each part.
 
     `forces`, `force_norms` and `in_contact` are those of a step's last physics step. All else
     follows every physics step, so it also sees a touch that is over by the step's end.
 
     Args:
         env: The environment.
-        bodies: Names or patterns.
-        against: Count only contacts with these bodies. The floor belongs to "world".
-        threshold: The force above which a body is in contact, N.
+        bodies: Names or patterns of bodies or, where no body has such a name, of geoms.
+        geoms: In place of `bodies`.
+        sites: Likewise. A site takes those of its body's contacts that lie inside it. One that
+            is too small for that, and only marks a point, takes all of them.
+        subtrees: Likewise. Each is a body with all that hang from it.
+        against: Count only contacts with these bodies or geoms. The floor belongs to "world".
+        against_subtree: Count only those with this body and all that hang from it. Between two
+            subtrees that overlap, the force is the strongest contact's, in that contact's axes.
+        threshold: The force above which a part is in contact, N.
+
+    Attributes:
+        parts: What each column measures.
+        names: Their names.
     """
 
     env: SimulatedHost
@@ -33,16 +47,31 @@ class ContactManager(Manager):
     def __init__(
         self,
         env: SimulatedHost,
-        bodies: Patterns,
+        bodies: Patterns | None = None,
         *,
+        geoms: Patterns | None = None,
+        sites: Patterns | None = None,
+        subtrees: Patterns | None = None,
         against: Patterns | None = None,
+        against_subtree: Patterns | None = None,
         threshold: float = 1.0,
     ) -> None:
-        self.names = env.scene.names("body", bodies)
+        scene = env.scene
+        self.parts = _chosen(
+            scene, {"body": bodies, "geom": geoms, "site": sites, "subtree": subtrees}
+        )
+        self.names = [part.name for part in self.parts]
         self.threshold = number("threshold", threshold, 0)
-        self.against = None if against is None else tuple(env.scene.names("body", against))
-        self._query = tuple(self.names), self.against
-        env.scene.sense_contacts(*self._query)
+        if against is not None and against_subtree is not None:
+            raise ValueError("give a ContactManager against or against_subtree, not both")
+        partners = [] if against is None else _bodies_or_geoms(scene, against)
+        partners += [] if against_subtree is None else scene.parts("subtree", against_subtree)
+        self.against = tuple(partner.label for partner in partners) or None
+        sensed = [_sensed_as(scene, part) for part in self.parts]
+        pairs = list(itertools.product(sensed, partners or [None]))
+        scene.add_contact_sensors(pairs)
+        self._sensors = [contact_sensor_name(a.label, b.label if b else None) for a, b in pairs]
+        self._reversed = [bool(partners) and part.kind == "site" for part in sensed]
         super().__init__(env)
         self._key = f"haltere/contacts/{self._index}"
         self._norms = env.backend.kernel(_norms, _norms_portable)
@@ -52,13 +81,14 @@ class ContactManager(Manager):
         self._peaks = env.buffer(f"{self._key}/peaks", len(self.names))
 
     def build(self) -> None:
-        model = self.env.world.compiled
-        colliding = model.geom_bodyid[(model.geom_contype | model.geom_conaffinity) != 0]
-        paired = model.geom_bodyid[np.concatenate([model.pair_geom1, model.pair_geom2])]
-        if not np.isin(self.env.world.ids("body", self.names), [*colliding, *paired]).any():
+        world = self.env.world
+        if not any(geoms_of(world.compiled, part).any() for part in self.parts):
             raise ValueError(f"none of {self.names} has a geom that collides")
-        self._trail = self.env.force_trail("sensordata", model.nsensordata)
-        self._columns = self.env.arrays.constant(self.env.world.contact_columns(*self._query))
+        self._trail = self.env.force_trail("sensordata", world.compiled.nsensordata)
+        starts = [world.compiled.sensor(name).adr[0] for name in self._sensors]
+        self._sensor_columns = np.reshape(starts, (len(self.parts), -1, 1)) + np.arange(3)
+        self._columns = self.env.arrays.constant(self._sensor_columns)
+        self._lowest = LowestPoints(world, self.parts, on_host=self.env.backend.on_host)
         # At each physics step: how long the flight was that ended, or minus that of the contact.
         self._ended = self.env.buffer(f"{self._key}/ended", (self.env.timing.step, len(self.names)))
 
@@ -72,14 +102,27 @@ class ContactManager(Manager):
     def table(self) -> list[Row]:
         against = "anything" if self.against is None else ", ".join(self.against)
         return [
-            {"Body": name, "Against": against, "Threshold, N": self.threshold}
-            for name in self.names
+            {"Part": part.label, "Against": against, "Threshold, N": self.threshold}
+            for part in self.parts
         ]
 
     @property
     def forces(self) -> Array:
-        """`(N, k, 3)` net force on each body in world axes, N."""
-        return self.env.world.contact_force(*self._query)
+        """`(N, k, 3)` net force on each part in world axes, N."""
+        forces = self.env.world.summed_forces(self._sensor_columns)
+        if any(self._reversed):
+            forces *= self.env.arrays.constant(np.where(self._reversed, -1.0, 1.0)[:, None])
+        return forces
+
+    @property
+    def positions(self) -> Array:
+        """`(N, k, 3)` where each part's shapes reach lowest, or where its site is, m."""
+        return self.env.arrays.copy(self._lowest.read()[..., :3])
+
+    @property
+    def velocities(self) -> Array:
+        """`(N, k, 3)` of those points in world axes; for a round shape, of its centre, m/s."""
+        return self.env.arrays.copy(self._lowest.read()[..., 3:])
 
     @property
     def force_norms(self) -> Array:
@@ -98,7 +141,7 @@ class ContactManager(Manager):
 
     @property
     def touched(self) -> Array:
-        """Whether the body was in contact at any physics step of the last step."""
+        """Whether the part was in contact at any physics step of the last step."""
         return self._peaks > self.threshold
 
     @property
@@ -132,13 +175,38 @@ class ContactManager(Manager):
         return self.env.arrays.copy(self._clocks[:, _LAST_CONTACT])
 
     def has_made_contact(self) -> Array:
-        """Whether the body touched down in this step."""
+        """Whether the part touched down in this step."""
         return self._clocks[:, _CHANGED] >= LANDED
 
     def has_broken_contact(self) -> Array:
-        """Whether the body lifted off in this step."""
+        """Whether the part lifted off in this step."""
         changed = self._clocks[:, _CHANGED]
         return (changed == LIFTED) | (changed == BOTH)
+
+
+def _chosen(scene: Scene, given: dict[Kind, Patterns | None]) -> list[Part]:
+    asked = {kind: patterns for kind, patterns in given.items() if patterns is not None}
+    if len(asked) != 1:
+        raise ValueError("give a ContactManager one of bodies, geoms, sites and subtrees")
+    [(kind, patterns)] = asked.items()
+    return _bodies_or_geoms(scene, patterns) if kind == "body" else scene.parts(kind, patterns)
+
+
+def _bodies_or_geoms(scene: Scene, patterns: Patterns) -> list[Part]:
+    try:
+        return scene.parts("body", patterns)
+    except ValueError as error:
+        try:
+            return scene.parts("geom", patterns)
+        except ValueError:
+            raise ValueError(f"{error} (nor are these the names of geoms)") from None
+
+
+def _sensed_as(scene: Scene, part: Part) -> Part:
+    if part.kind != "site" or not is_marker(model := scene.compiled(), part):
+        return part
+    body = body_of(model, part)
+    return Part("body", body, names_in(model, "body")[body])
 
 
 @kernel
@@ -158,7 +226,7 @@ def _norms_portable(forces: Array) -> Array:
 
 @kernel
 def _trail_norms(trail: Array, columns: Array) -> Array:
-    """`(N, physics_steps, k)` sizes of the force on each body, from all of its partners."""
+    """`(N, physics_steps, k)` sizes of the force on each part, from all of its partners."""
     out = np.empty((trail.shape[0], trail.shape[1], len(columns)))
     for i, step, k in np.ndindex(out.shape):
         x = y = z = 0.0

@@ -125,6 +125,20 @@ class Entity(Manager):
         """`(N, 3)` unit direction of gravity in the body's own axes."""
         return self.env.arrays.gravity_direction(self._orientation(), self.env.world.gravity)
 
+    @property
+    def angular_momentum(self) -> Array:
+        """`(N, 3)` of the whole robot about its centre of mass, in world axes, kg m²/s."""
+        world, arrays = self.env.world, self.env.arrays
+        roots = world.compiled.body_rootid
+        bodies = np.flatnonzero(roots == roots[world.id("body", self.name)])
+        # MuJoCo has each body's inertia and velocity about that very point. The inertia is xx, yy,
+        # zz, xy, xz and yz, and then the mass times its offset.
+        inertia = arrays.take(world.cinert, bodies, 1)
+        velocity = arrays.take(world.cvel, bodies, 1)
+        tensor = arrays.take(inertia, np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]]), 2)
+        turning = (tensor * velocity[..., None, :3]).sum(axis=-1)
+        return (turning + arrays.cross(inertia[..., 6:9], velocity[..., 3:])).sum(axis=1)
+
     def table(self) -> list[Row]:
         return [{"Body": self.name, "Base": "free" if self.has_free_base else "fixed"}]
 

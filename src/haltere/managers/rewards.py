@@ -35,19 +35,29 @@ class RewardManager(ScalarTermManager[RewardTerm]):
         env: The environment.
         cfg: For each term, a dict with `fn`, `weight` and optionally `params`, `unit` and `doc`.
         scale_by_dt: If false, weights are for a step instead of a second.
+        floor: The least reward of a step. With 0, ending an episode early never pays, however
+            large the penalties are at first. The terms' sums are those before the floor.
     """
 
     saved_state = ("_weights",)
 
-    def __init__(self, env: Host, cfg: Config, *, scale_by_dt: bool = True) -> None:
+    def __init__(
+        self, env: Host, cfg: Config, *, scale_by_dt: bool = True, floor: float | None = None
+    ) -> None:
         super().__init__(env, RewardTerm, "reward", cfg, ["weight"])
         self.scale_by_dt = scale_by_dt
+        self._floor = None if floor is None else number("floor", floor)
         for term in self.terms.values():
             term.weight = term.options.get("weight")
         self._sums = env.buffer(f"haltere/rewards/{self._index}/sums", len(self.terms))
         self._total = env.arrays.zeros((env.num_envs,))
         self._weigh = env.backend.kernel(_weigh, _weigh_portable)
         self._accumulate = env.backend.kernel(_accumulate, _accumulate_portable)
+
+    @property
+    def floor(self) -> float | None:
+        """The least reward of a step, if there is one."""
+        return self._floor
 
     def compute(self) -> Array:
         """This step's rewards."""
@@ -61,6 +71,8 @@ class RewardManager(ScalarTermManager[RewardTerm]):
         scale = self.env.dt if self.scale_by_dt else 1.0
         if not self._weigh(self._values, self.env.arrays.constant(weights), scale, self._total):
             self._report_faults()
+        if self._floor is not None:
+            return self._total.clip(min=self._floor)
         return self.env.arrays.copy(self._total)
 
     def accumulate(self, void: Array) -> None:

@@ -16,7 +16,7 @@ from haltere.observation import term_stages
 from haltere.observation.fused import FusedPipeline
 from haltere.observation.history import History, footprint
 from haltere.observation.kernels import FUSED_STAGES
-from haltere.observation.layout import Layout
+from haltere.observation.layout import LaggedTerm, Layout
 from haltere.observation.pipeline import Pipeline
 from haltere.observation.portable import PortablePipeline
 from haltere.observation.sampler import Sampler
@@ -36,8 +36,8 @@ class ObservationManager(Manager):
     Args:
         env: A Haltere environment, or any object with `num_envs` (and `dt`, for a sensor).
         cfg: For each term, in output order, a dict with `fn` and optionally `params`, `sensor`,
-            `scale`, `noise`, `normalize`, `clip`, `history_len`, `unit`, `doc`, `labels` and
-            `source`.
+            `scale`, `noise`, `normalize`, `clip`, `history_len`, `unit`, `doc`, `labels`,
+            `source` and `mirror`.
         name: The group. `step` returns "policy", which every environment must have.
         history_len: Frames in an observation, the current one included.
         noise: Uniform noise for terms with none of their own: a half-width or `(low, high)`.
@@ -108,6 +108,11 @@ class ObservationManager(Manager):
         """Each term's settings, with the manager's filled in."""
         self.build()
         return [term for pipeline in self._pipelines for term in pipeline.terms]
+
+    @property
+    def frames(self) -> list[LaggedTerm]:
+        """The terms' frames, as they lie in a flat observation from left to right."""
+        return self.layout.runs([term.history_len for term in self.stages])
 
     @property
     def statistics(self) -> dict[str, State]:

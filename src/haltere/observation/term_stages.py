@@ -66,7 +66,7 @@ class TermStages:
 
 def term_keys() -> list[str]:
     """What an observation term's dict may have beyond the keys of every term."""
-    return ["sensor", *(stage.key for stage in STAGES), "history_len", "labels", "source"]
+    return ["sensor", *(stage.key for stage in STAGES), "history_len", "labels", "source", "mirror"]
 
 
 def does_arithmetic(term: Term) -> bool:

@@ -150,14 +150,13 @@ class World(Simulations):
 
     def contact_force(self, bodies: Patterns, against: Patterns | None = None) -> Array:
         """`(N, k, 3)` net contact force on each body in world axes, from all or some bodies."""
-        columns = self._once(World._contact_columns, bodies, against)
-        forces = self.arrays.take(self._sensordata, columns, 1)
-        return forces if columns.ndim == 2 else forces.sum(axis=2)
+        return self.summed_forces(self._once(World._contact_columns, bodies, against))
 
-    def contact_columns(self, bodies: Patterns, against: Patterns | None = None) -> Array:
-        """`(k, partners, 3)`, the columns of `sensordata` that `contact_force` sums."""
-        columns = self._once(World._contact_columns, bodies, against)
-        return columns.reshape(len(columns), -1, 3)
+    def summed_forces(self, columns: Array) -> Array:
+        """`(N, k, 3)` sums of contact sensors, given `(k, partners, 3)` columns of `sensordata`."""
+        if columns.shape[1] == 1:
+            return self.arrays.take(self._sensordata, columns[:, 0], 1)
+        return self.arrays.take(self._sensordata, columns, 1).sum(axis=2)
 
     def current(self, name: str) -> Array:
         """A field of the data or of the model, to read. If all share it, it has just one row.
@@ -221,7 +220,7 @@ class World(Simulations):
         return np.concatenate([np.arange(start, start + width) for start, width in spans])
 
     def _contact_columns(self, bodies: Patterns, against: Patterns | None) -> Array:
-        """`(bodies, 3)` columns of `sensordata`, or `(bodies, partners, 3)`."""
+        """`(bodies, partners, 3)` columns of `sensordata`."""
         partners = [None] if against is None else self.names("body", against)
         sensors = [contact_sensor_name(b, p) for b in self.names("body", bodies) for p in partners]
         if not set(sensors) <= set(names_in(self.compiled, "sensor")):
@@ -229,8 +228,7 @@ class World(Simulations):
                 f"contacts of {bodies!r} are not measured: declare them in a ContactManager, "
                 "or with World(contacts=...)"
             )
-        shape = (-1, 3) if len(partners) == 1 else (-1, len(partners), 3)
-        return self._sensor_columns(sensors).reshape(shape)
+        return self._sensor_columns(sensors).reshape(-1, len(partners), 3)
 
     def _in_axes(self, vectors: Array, bodies: Patterns, local: bool) -> Array:
         if not local:

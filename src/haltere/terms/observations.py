@@ -26,19 +26,19 @@ def _action_names(env: Host) -> list[str] | None:
     return [name for m in getattr(env, "action_managers", []) for name in m.names] or None
 
 
-@described(unit="m/s", labels=_XYZ)
+@described(unit="m/s", labels=_XYZ, mirror="vector")
 def entity_lin_vel(entity: Entity) -> Array:
     """Velocity in the body's own axes."""
     return entity.lin_vel
 
 
-@described(unit="rad/s", labels=_XYZ)
+@described(unit="rad/s", labels=_XYZ, mirror="rotation")
 def entity_ang_vel(entity: Entity) -> Array:
     """Angular velocity in the body's own axes."""
     return entity.ang_vel
 
 
-@described(labels=_XYZ, source="gravity")
+@described(labels=_XYZ, source="gravity", mirror="vector")
 def entity_projected_gravity(entity: Entity) -> Array:
     """Unit direction of gravity in the body's own axes."""
     return entity.projected_gravity
@@ -56,7 +56,7 @@ def entity_quat(entity: Entity) -> Array:
     return entity.quat
 
 
-@described(unit="m")
+@described(unit="m", mirror="same")
 def entity_height(entity: Entity, *, terrain: TerrainManager | None = None) -> Array:
     """Height above the world's origin, or above a terrain."""
     pos = entity.pos
@@ -109,26 +109,29 @@ def current_actions(env: Host) -> Array:
     return env.xp.asarray(env.actions, copy=True)
 
 
-@described(labels=("sin", "cos"))
+@described(labels=("sin", "cos"), mirror="opposite")
 def gait_clock(env: Host, period: float) -> Array:
-    """A phase that starts with the episode, and turns once in `period` seconds."""
+    """A phase that starts with the episode, and turns once in `period` seconds.
+
+    In a mirror it is half a period later, when left and right have changed roles.
+    """
     phase = env.episode_length * (math.tau * env.dt / positive("period", period))
     return env.xp.stack([env.xp.sin(phase), env.xp.cos(phase)], axis=1)
 
 
-@described(unit="N", labels=lambda contacts: contacts.names)
+@described(unit="N", labels=lambda contacts: contacts.names, mirror="parts")
 def contact_force(contacts: ContactManager) -> Array:
-    """Size of the contact force on each body."""
+    """Size of the contact force on each part."""
     return contacts.force_norms
 
 
-@described(labels=lambda contacts: contacts.names)
+@described(labels=lambda contacts: contacts.names, mirror="parts")
 def has_contact(contacts: ContactManager) -> Array:
-    """Whether each body is in contact."""
+    """Whether each part is in contact."""
     return contacts.in_contact
 
 
-@described(unit="s", labels=lambda contacts: contacts.names)
+@described(unit="s", labels=lambda contacts: contacts.names, mirror="parts")
 def air_time(contacts: ContactManager) -> Array:
-    """Time since each body left the ground."""
+    """Time since each part left the ground."""
     return contacts.current_air_time

@@ -1,18 +1,21 @@
 """Reward terms. Penalties are positive, so give them a negative weight."""
 
-from haltere._util.checks import Array
+import functools
+from collections.abc import Mapping
+
+from haltere._util.checks import Array, positive
 from haltere.core.host import Host
 from haltere.core.term import described
 from haltere.env.managed import ManagedEnvironment
 from haltere.managers.acting.joint_actions import shrunk
 from haltere.managers.acting.joints import JointActionManager
+from haltere.managers.acting.settings import PerName, per_name
 from haltere.managers.commands import VelocityCommandManager
 from haltere.managers.contacts import ContactManager
 from haltere.managers.entity import Entity
-from haltere.managers.host import SimulatedHost
 from haltere.managers.terrain import TerrainManager
 from haltere.terms.observations import entity_height
-from haltere.terms.sums import sizes, squares, sum_where
+from haltere.terms.sums import sizes, squares
 
 
 def is_alive(env: ManagedEnvironment) -> Array:
@@ -71,6 +74,12 @@ def ang_vel_xy_l2(entity: Entity) -> Array:
 def flat_orientation_l2(entity: Entity) -> Array:
     """Squared sine of the tilt."""
     return squares(entity.projected_gravity, 2)
+
+
+@described(unit="kg² m⁴/s²")
+def angular_momentum_l2(entity: Entity) -> Array:
+    """Squared angular momentum of the body's whole robot about its centre of mass."""
+    return squares(entity.angular_momentum)
 
 
 class body_acceleration_exp:
@@ -151,39 +160,52 @@ def stand_still_joint_deviation_l1(
     return dof_similar_to_default(motors) * (squares(command.command) < command_threshold**2)
 
 
+def posture_by_speed(
+    motors: JointActionManager,
+    command: VelocityCommandManager,
+    standing: PerName,
+    walking: PerName,
+    *,
+    running: PerName | None = None,
+    walking_speed: float = 0.1,
+    running_speed: float = 1.5,
+) -> Array:
+    """exp(-mean squared distance from the default pose, in tolerances that suit the command).
+
+    `standing`, `walking` and `running` are each joint's tolerance, as a number or
+    `{pattern: value}`. The size of the command chooses among them.
+    """
+    env = motors.env
+    error = motors.get_dofs_position() - motors.default_pos
+    asked = squares(command.command)
+
+    def spread(what: str, given: PerName) -> Array:
+        frozen = tuple(given.items()) if isinstance(given, Mapping) else positive(what, given)
+        return squares(error * env.arrays.constant(_inverses(what, frozen, tuple(motors.names))))
+
+    total = spread("standing", standing)
+    total = env.xp.where(asked > walking_speed**2, spread("walking", walking), total)
+    if running is not None:
+        total = env.xp.where(asked > running_speed**2, spread("running", running), total)
+    return env.xp.exp(total / -motors.num_actions)
+
+
+@functools.lru_cache(64)
+def _inverses(
+    what: str, given: float | tuple[tuple[str, float], ...], names: tuple[str, ...]
+) -> Array:
+    """Matching the patterns anew at each step would take longer than the term."""
+    return 1 / per_name(
+        what, dict(given) if isinstance(given, tuple) else given, names, read=positive
+    )
+
+
 def contact_count(contacts: ContactManager) -> Array:
-    """How many of the bodies were in contact during the step."""
+    """How many of the parts were in contact during the step."""
     return contacts.touched.sum(axis=1)
 
 
 @described(unit="N")
 def contact_force_excess(contacts: ContactManager, threshold: float) -> Array:
-    """Sum of the excess over a threshold of each body's largest contact force in the step."""
+    """Sum of the excess over a threshold of each part's largest contact force in the step."""
     return (contacts.peak_force_norms - threshold).clip(min=0).sum(axis=1)
-
-
-@described(unit="s")
-def feet_air_time(
-    contacts: ContactManager,
-    time_threshold: float,
-    command: VelocityCommandManager | None = None,
-    command_threshold: float = 0.1,
-) -> Array:
-    """At each touchdown, the flight's time minus a threshold; 0 while told to stand."""
-    flights = contacts.ended_air_times.reshape(contacts.env.num_envs, -1)
-    paid = sum_where(flights > 0, flights - time_threshold)
-    return paid if command is None else paid * (squares(command.command) > command_threshold**2)
-
-
-@described(unit="s")
-def feet_ground_time(contacts: ContactManager, time_threshold: float) -> Array:
-    """At each lift-off, how far the contact's time fell short of a threshold."""
-    stances = contacts.ended_contact_times.reshape(contacts.env.num_envs, -1)
-    return sum_where(stances > 0, (time_threshold - stances).clip(min=0))
-
-
-@described(unit="m/s")
-def feet_slide(env: SimulatedHost, contacts: ContactManager) -> Array:
-    """Sum of the horizontal speeds of the bodies that are in contact."""
-    speeds = squares(env.world.body_lin_vel(contacts.names), 2) ** 0.5
-    return sum_where(contacts.in_contact, speeds)

@@ -3,7 +3,7 @@
 import copy
 import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 import mujoco
@@ -18,6 +18,7 @@ from haltere.physics.model.colliding import solid_geoms, stop_colliding
 from haltere.physics.model.compiling import Compiler
 from haltere.physics.model.frozen import read_only
 from haltere.physics.model.inertia import TOKEN
+from haltere.physics.model.parts import Kind, Part, body_of, overlap
 
 ModelSource: TypeAlias = str | os.PathLike[str] | mujoco.MjSpec | mujoco.MjModel
 
@@ -36,7 +37,14 @@ COUNTS = {
 }
 """The kinds of object that can be asked for by name, and `MjModel`'s count of each."""
 
-_FORCE, _NET_FORCE = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3  # of a contact sensor
+_FORCE = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE)  # what a contact sensor reports
+_STRONGEST, _NET_FORCE = 2, 3  # how it reduces several contacts to one
+_SENSED = {
+    "body": mujoco.mjtObj.mjOBJ_BODY,
+    "geom": mujoco.mjtObj.mjOBJ_GEOM,
+    "site": mujoco.mjtObj.mjOBJ_SITE,
+    "subtree": mujoco.mjtObj.mjOBJ_XBODY,
+}
 
 
 def names_in(model: mujoco.MjModel, kind: str) -> list[str]:
@@ -128,6 +136,12 @@ class Scene:
         """The names of the bodies, joints or other objects that match."""
         every = names_in(self.outline(), kind)
         return [every[i] for i in match(kind, patterns, every)]
+
+    def parts(self, kind: Kind, patterns: Patterns) -> list[Part]:
+        """The bodies, geoms, sites or subtrees that match."""
+        listed = "body" if kind == "subtree" else kind
+        every = names_in(self.outline(), listed)
+        return [Part(kind, i, every[i]) for i in match(listed, patterns, every)]
 
     def scalar_joints(self, patterns: Patterns) -> list[str]:
         """The names of the hinge and slide joints that match."""
@@ -273,26 +287,41 @@ class Scene:
 
     def sense_contacts(self, bodies: Patterns, against: Patterns | None = None) -> None:
         """Add the sensors that `World.contact_force` reads for the same arguments."""
+        partners = [None] if against is None else self.parts("body", against)
+        self.add_contact_sensors(itertools.product(self.parts("body", bodies), partners))
+
+    def add_contact_sensors(self, pairs: Iterable[tuple[Part, Part | None]]) -> None:
+        """For each part, a sensor of the net force on it from a partner, or from anything.
+
+        A site with a partner gives the force on that partner. Subtrees that `overlap` give their
+        strongest contact, since a robot's forces on itself add up to nothing.
+        """
         model = self.outline()
-        every, present = names_in(model, "body"), names_in(model, "sensor")
-        partners = [None] if against is None else match("body", against, every)
+        bodies = names_in(model, "body")
+        present = set(names_in(model, "sensor"))
         if self.option.disableflags & int(mujoco.mjtDisableBit.mjDSBL_SENSOR):
             self.option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
             self.changes.append("Sensors are enabled, since contacts are measured by them.")
-        for body in match("body", bodies, every):
-            for partner in partners:
-                name = contact_sensor_name(every[body], None if partner is None else every[partner])
-                if name in present:
-                    continue
-                sensor = self._editable("be given contact sensors").add_sensor(
-                    name=name, type=mujoco.mjtSensor.mjSENS_CONTACT, intprm=(_FORCE, _NET_FORCE, 1)
-                )
-                # The force is that of the sensor's first body on its second.
-                sensor.reftype = mujoco.mjtObj.mjOBJ_BODY
-                sensor.refname = self._element("body", body).name = every[body]
-                if partner is not None:
-                    sensor.objtype = mujoco.mjtObj.mjOBJ_BODY
-                    sensor.objname = self._element("body", partner).name = every[partner]
+        for part, partner in pairs:
+            name = contact_sensor_name(part.label, partner.label if partner else None)
+            if name in present:
+                continue
+            present.add(name)
+            reduce = _STRONGEST if overlap(model, part, partner) else _NET_FORCE
+            sensor = self._editable("be given contact sensors").add_sensor(
+                name=name, type=mujoco.mjtSensor.mjSENS_CONTACT, intprm=(_FORCE, reduce, 1)
+            )
+            # The force is that of the sensor's first object on its second. Only the first can be
+            # a site.
+            first, second = partner, part
+            if part.kind == "site":
+                body = body_of(model, part)
+                first, second = part, partner or Part("body", body, bodies[body])
+            sensor.reftype = _SENSED[second.kind]
+            sensor.refname = self._named(second)
+            if first is not None:
+                sensor.objtype = _SENSED[first.kind]
+                sensor.objname = self._named(first)
 
     def allow_off_centre(self, bodies: Patterns) -> None:
         """Stop MuJoCo from assuming that a lone body's centre of mass is at its origin."""
@@ -350,8 +379,13 @@ class Scene:
             group=0,
         )
 
+    def _named(self, part: Part) -> str:
+        """A sensor finds its objects by name, so one that has none is given its stand-in."""
+        self._element("body" if part.kind == "subtree" else part.kind, part.id).name = part.name
+        return part.name
+
     def _element(self, kind: str, index: int) -> mujoco.MjsBody | mujoco.MjsGeom | mujoco.MjsJoint:
-        elements = getattr(self.spec, {"body": "bodies", "geom": "geoms", "joint": "joints"}[kind])
+        elements = getattr(self.spec, "bodies" if kind == "body" else f"{kind}s")
         return next(element for element in elements if element.id == index)
 
     def _editable(self, purpose: str) -> mujoco.MjSpec:

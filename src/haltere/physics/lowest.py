@@ -1,0 +1,231 @@
+"""The lowest point of each of some parts, and how it moves: what foot terms read."""
+
+import math
+from collections.abc import Sequence
+
+import mujoco
+import numpy as np
+
+from haltere._util.checks import Array
+from haltere._util.jit import kernel
+from haltere.physics.model.parts import Part, balls_of
+from haltere.physics.world import World
+
+_FREE, _BALL, _SLIDE = (
+    int(getattr(mujoco.mjtJoint, f"mjJNT_{k}")) for k in ("FREE", "BALL", "SLIDE")
+)
+_GEOMETRY = "body_pos", "body_quat", "jnt_pos", "jnt_axis", "qpos0"
+Vector = tuple[float, float, float]
+Quaternion = tuple[float, float, float, float]
+
+
+class LowestPoints:
+    """Follows each part's lowest ball (see `Balls`), which for a leg is its foot.
+
+    MuJoCo can bring poses up to date only together with collisions, which costs half a physics
+    step. So on a CPU a kernel walks the few bodies that carry the parts, in a fiftieth of that.
+    """
+
+    def __init__(self, world: World, parts: Sequence[Part], *, on_host: bool) -> None:
+        model = world.compiled
+        self._world = world
+        self._balls = [balls_of(model, part) for part in parts]
+        self._starts = np.cumsum([0, *(len(balls.radii) for balls in self._balls)])
+        self._bodies, self._centres, self._radii = map(
+            np.concatenate, zip(*self._balls, strict=True)
+        )
+        chain = set()
+        for body in np.unique(self._bodies).tolist():
+            while body:
+                chain.add(body)
+                body = int(model.body_parentid[body])
+        self._chain = np.array(sorted(chain), np.intp)
+        self._walks = on_host and bool((model.body_mocapid[self._chain] < 0).all())
+        self._links = np.stack([model.body_parentid, model.body_jntadr, model.body_jntnum], axis=1)
+        self._frames = np.hstack([model.body_pos, model.body_quat])
+        self._joints = np.stack([model.jnt_type, model.jnt_qposadr, model.jnt_dofadr], axis=1)
+        self._axes = np.column_stack(
+            [model.jnt_pos, model.jnt_axis, model.qpos0[model.jnt_qposadr]]
+        )
+        self._seen: Array | None = None
+
+    def read(self) -> Array:
+        """`(N, k, 6)`, to read: the ball's x and y, the height of its bottom, and its velocity."""
+        world = self._world
+        if not self._walks or any(map(world.varies, _GEOMETRY)):
+            return self._from_poses()
+        if self._seen is None:
+            self._seen = np.full((world.num_envs, world.compiled.nq + world.compiled.nv), np.nan)
+            self._points = np.zeros((world.num_envs, len(self._balls), 6))
+        tree = self._chain, self._links, self._frames, self._joints, self._axes
+        balls = self._starts, self._bodies, self._centres, self._radii
+        _walk(world.qpos, world.qvel, *tree, *balls, self._seen, self._points)
+        return self._points
+
+    def _from_poses(self) -> Array:
+        world = self._world
+        arrays = world.arrays
+        xp = arrays.xp
+        points = []
+        for bodies, centres, radii in self._balls:
+            turns = arrays.take(world.xmat, bodies, 1).reshape(world.num_envs, -1, 3, 3)
+            arms = xp.sum(turns * arrays.constant(centres)[:, None], axis=-1)
+            pos = arrays.take(world.xpos, bodies, 1) + arms
+            # MuJoCo gives the velocity of the point at the whole robot's centre of mass.
+            middle = arrays.take(world.subtree_com, world.compiled.body_rootid[bodies], 1)
+            spatial = arrays.take(world.cvel, bodies, 1)
+            velocity = spatial[..., 3:] + arrays.cross(spatial[..., :3], pos - middle)
+            pos[..., 2] -= arrays.constant(radii)
+            lowest = xp.argmin(pos[..., 2], axis=1)
+            everyone = arrays.constant(np.arange(world.num_envs))
+            points.append(xp.concat([pos, velocity], axis=-1)[everyone, lowest])
+        return xp.stack(points, axis=1)
+
+
+@kernel
+def _walk(
+    qpos: Array,
+    qvel: Array,
+    chain: Array,
+    links: Array,
+    frames: Array,
+    joints: Array,
+    axes: Array,
+    starts: Array,
+    bodies: Array,
+    centres: Array,
+    radii: Array,
+    seen: Array,
+    points: Array,
+) -> None:
+    """Several terms read the same state, so a row that is still as `seen` keeps its points."""
+    moving = np.zeros((len(links), 13))  # each body's position, velocity, spin and orientation
+    moving[0, 9] = 1
+    for i in range(len(qpos)):
+        if not _note(qpos[i], qvel[i], seen[i]):
+            continue
+        for body in chain:
+            _move(body, qpos[i], qvel[i], links, frames, joints, axes, moving)
+        for part in range(len(starts) - 1):
+            for ball in range(starts[part], starts[part + 1]):
+                own = moving[bodies[ball]]
+                arm = _turned(_four(own, 9), _three(centres[ball], 0))
+                height = own[2] + arm[2] - radii[ball]
+                if ball == starts[part] or height < points[i, part, 2]:
+                    velocity = _plus(_three(own, 3), _cross(_three(own, 6), arm), 1.0)
+                    _put(points[i, part], 0, (own[0] + arm[0], own[1] + arm[1], height))
+                    _put(points[i, part], 3, velocity)
+
+
+@kernel
+def _note(qpos: Array, qvel: Array, seen: Array) -> bool:
+    """Copy the state, and say whether it is new."""
+    changed = False
+    for at in range(len(seen)):
+        value = qpos[at] if at < len(qpos) else qvel[at - len(qpos)]
+        changed |= value != seen[at]
+        seen[at] = value
+    return changed
+
+
+@kernel
+def _move(
+    body: int,
+    qpos: Array,
+    qvel: Array,
+    links: Array,
+    frames: Array,
+    joints: Array,
+    axes: Array,
+    moving: Array,
+) -> None:
+    """Fill a body's row of `moving` from its parent's."""
+    parent = moving[links[body, 0]]
+    spin = _three(parent, 6)
+    arm = _turned(_four(parent, 9), _three(frames[body], 0))
+    pos = _plus(_three(parent, 0), arm, 1.0)
+    velocity = _plus(_three(parent, 3), _cross(spin, arm), 1.0)
+    quat = _times(_four(parent, 9), _four(frames[body], 3))
+    for joint in range(links[body, 1], links[body, 1] + links[body, 2]):
+        kind, at, dof = joints[joint, 0], joints[joint, 1], joints[joint, 2]
+        axis = _three(axes[joint], 3)
+        moved = qpos[at] - axes[joint, 6]
+        if kind == _FREE:
+            pos = _three(qpos, at)
+            quat = _unit(_four(qpos, at + 3))
+            velocity = _three(qvel, dof)
+            spin = _turned(quat, _three(qvel, dof + 3))
+        elif kind == _SLIDE:
+            along = _turned(quat, axis)
+            pos = _plus(pos, along, moved)
+            velocity = _plus(_plus(velocity, _cross(spin, along), moved), along, qvel[dof])
+        else:  # go to the anchor, turn there, and come back
+            arm = _turned(quat, _three(axes[joint], 0))
+            pos = _plus(pos, arm, 1.0)
+            velocity = _plus(velocity, _cross(spin, arm), 1.0)
+            if kind == _BALL:
+                quat = _times(quat, _unit(_four(qpos, at)))
+                spin = _plus(spin, _turned(quat, _three(qvel, dof)), 1.0)
+            else:
+                spin = _plus(spin, _turned(quat, axis), qvel[dof])
+                sin = math.sin(moved / 2)
+                turn = math.cos(moved / 2), sin * axis[0], sin * axis[1], sin * axis[2]
+                quat = _times(quat, turn)
+            arm = _turned(quat, _three(axes[joint], 0))
+            pos = _plus(pos, arm, -1.0)
+            velocity = _plus(velocity, _cross(spin, arm), -1.0)
+    own = moving[body]
+    _put(own, 0, pos)
+    _put(own, 3, velocity)
+    _put(own, 6, spin)
+    own[9], own[10], own[11], own[12] = quat
+
+
+@kernel
+def _three(values: Array, at: int) -> Vector:
+    return values[at], values[at + 1], values[at + 2]
+
+
+@kernel
+def _four(values: Array, at: int) -> Quaternion:
+    return values[at], values[at + 1], values[at + 2], values[at + 3]
+
+
+@kernel
+def _put(values: Array, at: int, vector: Vector) -> None:
+    values[at], values[at + 1], values[at + 2] = vector
+
+
+@kernel
+def _plus(a: Vector, b: Vector, times: float) -> Vector:
+    return a[0] + times * b[0], a[1] + times * b[1], a[2] + times * b[2]
+
+
+@kernel
+def _cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@kernel
+def _turned(quat: Quaternion, vector: Vector) -> Vector:
+    axis = quat[1], quat[2], quat[3]
+    across = _cross(axis, vector)
+    return _plus(_plus(vector, across, 2 * quat[0]), _cross(axis, across), 2.0)
+
+
+@kernel
+def _times(p: Quaternion, q: Quaternion) -> Quaternion:
+    return (
+        p[0] * q[0] - p[1] * q[1] - p[2] * q[2] - p[3] * q[3],
+        p[0] * q[1] + p[1] * q[0] + p[2] * q[3] - p[3] * q[2],
+        p[0] * q[2] - p[1] * q[3] + p[2] * q[0] + p[3] * q[1],
+        p[0] * q[3] + p[1] * q[2] - p[2] * q[1] + p[3] * q[0],
+    )
+
+
+@kernel
+def _unit(q: Quaternion) -> Quaternion:
+    size = math.sqrt(q[0] * q[0] + q[1] * q[1] + q[2] * q[2] + q[3] * q[3])
+    if size == 0:  # as MuJoCo reads it
+        return 1.0, 0.0, 0.0, 0.0
+    return q[0] / size, q[1] / size, q[2] / size, q[3] / size

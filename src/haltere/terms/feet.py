@@ -1,0 +1,165 @@
+"""Terms of feet and gaits. A foot is any part of a `ContactManager`, measured at its lowest point.
+
+A term that takes a `command` treats one no larger than `command_threshold` as the order to stand.
+"""
+
+import math
+from collections.abc import Sequence
+
+from haltere._util.checks import Array, number, positive
+from haltere.core.term import described
+from haltere.managers.commands import VelocityCommandManager
+from haltere.managers.contacts import ContactManager
+from haltere.managers.host import SimulatedHost
+from haltere.managers.terrain import TerrainManager
+from haltere.terms.sums import sizes, squares, sum_where
+
+
+@described(unit="m", labels=lambda contacts: contacts.names, mirror="parts")
+def feet_height(contacts: ContactManager, *, terrain: TerrainManager | None = None) -> Array:
+    """Height of each foot above the world's origin, or above a terrain."""
+    pos = contacts.positions
+    return pos[..., 2] if terrain is None else pos[..., 2] - terrain.height_at(pos[..., :2])
+
+
+@described(unit="s")
+def feet_air_time(
+    contacts: ContactManager,
+    time_threshold: float,
+    command: VelocityCommandManager | None = None,
+    command_threshold: float = 0.1,
+) -> Array:
+    """At each touchdown, the flight's time minus a threshold; 0 while told to stand."""
+    flights = contacts.ended_air_times.reshape(contacts.env.num_envs, -1)
+    paid = sum_where(flights > 0, flights - time_threshold)
+    return _unless_standing(paid, command, command_threshold)
+
+
+@described(unit="s")
+def feet_ground_time(contacts: ContactManager, time_threshold: float) -> Array:
+    """At each lift-off, how far the contact's time fell short of a threshold."""
+    stances = contacts.ended_contact_times.reshape(contacts.env.num_envs, -1)
+    return sum_where(stances > 0, (time_threshold - stances).clip(min=0))
+
+
+@described(unit="m/s")
+def feet_slide(env: SimulatedHost, contacts: ContactManager) -> Array:
+    """Sum of the horizontal speeds of the feet that are in contact."""
+    return sum_where(contacts.in_contact, _horizontal_speeds(contacts))
+
+
+@described(unit="m²/s")
+def feet_clearance(
+    contacts: ContactManager,
+    target_height: float,
+    *,
+    terrain: TerrainManager | None = None,
+    command: VelocityCommandManager | None = None,
+    command_threshold: float = 0.1,
+) -> Array:
+    """Sum of each foot's distance from a height, times its horizontal speed."""
+    error = feet_height(contacts, terrain=terrain) - target_height
+    return _unless_standing(sizes(error * _horizontal_speeds(contacts)), command, command_threshold)
+
+
+class feet_swing_height:
+    """At each touchdown, the squared share by which the swing's peak missed a height."""
+
+    def __init__(self, contacts: ContactManager) -> None:
+        self._contacts = contacts
+        self.peaks = contacts.env.arrays.zeros((contacts.env.num_envs, len(contacts.names)))
+
+    def __call__(
+        self,
+        target_height: float,
+        *,
+        terrain: TerrainManager | None = None,
+        command: VelocityCommandManager | None = None,
+        command_threshold: float = 0.1,
+    ) -> Array:
+        contacts = self._contacts
+        landed = contacts.has_made_contact()
+        error = self.peaks / positive("target_height", target_height) - 1
+        heights = feet_height(contacts, terrain=terrain)
+        self.peaks = contacts.env.xp.maximum(self.peaks * ~landed, heights * ~contacts.in_contact)
+        return _unless_standing(sum_where(landed, error * error), command, command_threshold)
+
+    def reset(self, envs_idx: Array) -> None:
+        self.peaks[envs_idx] = 0
+
+
+@described(unit="N")
+def soft_landing(contacts: ContactManager) -> Array:
+    """Sum of the largest forces on the feet that touched down in this step."""
+    return sum_where(contacts.has_made_contact(), contacts.peak_force_norms)
+
+
+def gait_phase(
+    contacts: ContactManager,
+    period: float,
+    phases: Sequence[float],
+    *,
+    duty: float = 0.5,
+    command: VelocityCommandManager | None = None,
+    command_threshold: float = 0.1,
+) -> Array:
+    """The share of the feet that are on the ground, or off it, as a gait says.
+
+    The gait turns with `gait_clock`, once in `period` seconds. Each foot touches down at its share
+    of that in `phases`, and stays for the share `duty`. Told to stand, all feet stay.
+    """
+    swings = _swing_progress(contacts, period, phases, duty, command, command_threshold)
+    return sizes(1.0 * (contacts.in_contact == (swings <= 0))) / len(phases)
+
+
+def gait_height(
+    contacts: ContactManager,
+    period: float,
+    phases: Sequence[float],
+    target_height: float,
+    *,
+    duty: float = 0.5,
+    terrain: TerrainManager | None = None,
+    command: VelocityCommandManager | None = None,
+    command_threshold: float = 0.1,
+) -> Array:
+    """Mean squared distance of the feet from a gait's arcs, as a share of the arcs' height.
+
+    The gait is that of `gait_phase`. In its swing, a foot should rise and fall along half a sine.
+    """
+    swings = _swing_progress(contacts, period, phases, duty, command, command_threshold)
+    heights = feet_height(contacts, terrain=terrain) / positive("target_height", target_height)
+    return squares(heights - contacts.env.xp.sin(math.pi * swings)) / len(phases)
+
+
+def _swing_progress(
+    contacts: ContactManager,
+    period: float,
+    phases: Sequence[float],
+    duty: float,
+    command: VelocityCommandManager | None,
+    threshold: float,
+) -> Array:
+    """`(N, k)`: 0 in stance, and rising from 0 to 1 through the swing."""
+    env = contacts.env
+    if not hasattr(phases, "__len__") or len(phases) != len(contacts.names):
+        raise ValueError(f"phases must have a number for each of {contacts.names}, got {phases!r}")
+    if number("duty", duty, 0, 1) == 1:
+        raise ValueError("duty must be below 1, or no foot would swing")
+    turns = env.episode_length * (env.dt / positive("period", period))
+    cycle = turns[:, None] - env.arrays.constant(phases)
+    progress = (cycle - env.xp.floor(cycle) - duty).clip(min=0) / (1 - duty)
+    if command is None:
+        return progress
+    return progress * (squares(command.command) > threshold**2)[:, None]
+
+
+def _horizontal_speeds(contacts: ContactManager) -> Array:
+    velocities = contacts.velocities
+    return (velocities[..., 0] ** 2 + velocities[..., 1] ** 2) ** 0.5
+
+
+def _unless_standing(
+    values: Array, command: VelocityCommandManager | None, threshold: float
+) -> Array:
+    return values if command is None else values * (squares(command.command) > threshold**2)
