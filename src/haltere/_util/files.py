@@ -35,6 +35,18 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def write_new(path: Path, text: str) -> None:
+    """Write a text file that must not exist yet, and leave nothing of it if that fails."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(exist_ok=False)  # which claims the name
+    try:
+        with replacing(path) as file:
+            file.write_text(text, "utf-8")
+    except BaseException:
+        path.unlink()
+        raise
+
+
 def stamps_of(files: Iterable[str | Path]) -> Stamps:
     """Values that change when one of these files is written, replaced, made or deleted."""
     stamps: Stamps = {}

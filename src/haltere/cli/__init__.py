@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from haltere.cli import check, export, listing, play, profile, run, spec, supervise, train, view
+from haltere.cli import check, export, listing, new, play, profile, run, spec, supervise, train, view
 from haltere.cli.interrupts import stopping_quietly
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.command("list")(listing.list_tasks)
 for _command in (
+    new.new,
     spec.spec,
     check.check,
     profile.profile,

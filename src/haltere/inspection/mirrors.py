@@ -145,7 +145,7 @@ class _Finder:
         )
         if not np.allclose(start[mirror.order] * mirror.signs, start, atol=_POSE_TOLERANCE):
             raise ValueError(
-                f"{term.title} is not its own mirror image in the start pose: use dofs_position_offset"
+                f"{term.title} is not symmetric in the start pose: use dofs_position_offset"
             )
 
     def _of_parts(self, term: Term) -> Mirror:

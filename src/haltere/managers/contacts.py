@@ -64,7 +64,7 @@ class ContactManager(Manager):
         self.threshold = number("threshold", threshold, 0)
         if against is not None and against_subtree is not None:
             raise ValueError("give a ContactManager against or against_subtree, not both")
-        partners = [] if against is None else _bodies_or_geoms(scene, against)
+        partners = [] if against is None else scene.bodies_or_geoms(against)
         partners += [] if against_subtree is None else scene.parts("subtree", against_subtree)
         self.against = tuple(partner.label for partner in partners) or None
         sensed = [_sensed_as(scene, part) for part in self.parts]
@@ -189,17 +189,7 @@ def _chosen(scene: Scene, given: dict[Kind, Patterns | None]) -> list[Part]:
     if len(asked) != 1:
         raise ValueError("give a ContactManager one of bodies, geoms, sites and subtrees")
     [(kind, patterns)] = asked.items()
-    return _bodies_or_geoms(scene, patterns) if kind == "body" else scene.parts(kind, patterns)
-
-
-def _bodies_or_geoms(scene: Scene, patterns: Patterns) -> list[Part]:
-    try:
-        return scene.parts("body", patterns)
-    except ValueError as error:
-        try:
-            return scene.parts("geom", patterns)
-        except ValueError:
-            raise ValueError(f"{error} (nor are these the names of geoms)") from None
+    return scene.bodies_or_geoms(patterns) if kind == "body" else scene.parts(kind, patterns)
 
 
 def _sensed_as(scene: Scene, part: Part) -> Part:

@@ -143,6 +143,16 @@ class Scene:
         every = names_in(self.outline(), listed)
         return [Part(kind, i, every[i]) for i in match(listed, patterns, every)]
 
+    def bodies_or_geoms(self, patterns: Patterns) -> list[Part]:
+        """The bodies that match or, if some pattern matches none, the geoms."""
+        try:
+            return self.parts("body", patterns)
+        except ValueError as error:
+            try:
+                return self.parts("geom", patterns)
+            except ValueError:
+                raise ValueError(f"{error} (geoms do not match either)") from None
+
     def scalar_joints(self, patterns: Patterns) -> list[str]:
         """The names of the hinge and slide joints that match."""
         return scalar_joints(self.outline(), patterns)

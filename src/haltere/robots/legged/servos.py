@@ -1,0 +1,90 @@
+"""Gains and strengths for a robot's servos, from its weight, its size and its inertia."""
+
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from haltere._util.checks import Array
+from haltere.physics.model.parts import bodies_under
+
+GRAVITY = 9.81  # m/s²
+_DAMPING_TIME = (
+    0.04  # kv / kp for a leg of 1 m, in s. Like a pendulum's period, it goes with √length
+)
+_SWING = 150.0  # the least kp / armature for a leg of 1 m, 1/s², with which it keeps up with a gait
+_ROBOT_PERIOD = 0.002  # s. Gains must be stable in a plain loop that computes torques this often
+_STABLE = 0.6  # of the limit of that loop's stability
+
+
+@dataclass(frozen=True)
+class Servos:
+    """One value for each driven joint, in N m and rad, or in N and m."""
+
+    kp: Array
+    kv: Array
+    max_force: Array
+
+
+def suit_servos(
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    joints: list[int],
+    legs: list[list[int]],
+    length: float,
+) -> Servos:
+    """For a robot that stands in `data`, on `legs` of this `length`.
+
+    A leg's joints are as stiff as it takes to carry the robot on half of its feet, and to swing
+    their rotors. Any other joint holds what hangs from it to within a fifth of a radian.
+    """
+    weight = GRAVITY * model.body_subtreemass[model.body_rootid[model.jnt_bodyid[joints[0]]]]
+    torque = weight * length / max(len(legs) // 2, 2)
+    soles = min(data.xanchor[leg, 2].min() for leg in legs)
+    kp = np.empty(len(joints))
+    for column, joint in enumerate(joints):
+        if any(joint in leg for leg in legs):
+            is_ankle = (
+                len(legs) == 2
+                and len(legs[0]) > 3
+                and data.xanchor[joint, 2] < soles + 0.1 * length
+            )
+            kp[column] = torque * (0.4 if is_ankle else 1.0)
+        else:
+            carried = bodies_under(model, model.jnt_bodyid[joint])
+            levers = np.linalg.norm(data.xipos[carried] - data.xanchor[joint], axis=1)
+            kp[column] = np.clip(
+                5 * GRAVITY * model.body_mass[carried] @ levers, torque / 25, 1.5 * torque
+            )
+    max_force = kp.copy()
+    slides = model.jnt_type[joints] == int(mujoco.mjtJoint.mjJNT_SLIDE)
+    kp[slides] *= 4 / length**2
+    max_force[slides] *= 2 / length
+    mujoco.mj_forward(model, data)
+    dofs = model.jnt_dofadr[joints]
+    in_legs = np.isin(joints, [joint for leg in legs for joint in leg])
+    kp = np.maximum(kp, in_legs * model.dof_armature[dofs] * _SWING / length)
+    kv = kp * _DAMPING_TIME * length**0.5
+    _stabilise(model, data, joints, kp, kv)
+    return Servos(kp, kv, max_force)
+
+
+def _stabilise(
+    model: mujoco.MjModel, data: mujoco.MjData, joints: list[int], kp: Array, kv: Array
+) -> None:
+    """Soften the servos of links so light that an explicit loop would shake them.
+
+    Such a loop is stable while no eigenvalue of M⁻¹ (2 h kv + h² kp) exceeds 4.
+    """
+    dofs = model.jnt_dofadr[joints]
+    inverse = np.empty((len(dofs), model.nv))
+    mujoco.mj_solveM(model, data, inverse, np.eye(model.nv)[dofs])
+    for _ in range(1000):
+        roots = np.sqrt(2 * _ROBOT_PERIOD * kv + _ROBOT_PERIOD**2 * kp)
+        values, modes = np.linalg.eigh(roots[:, None] * inverse[:, dofs] * roots)
+        shares = (modes[:, values > 4 * _STABLE] ** 2).sum(axis=1)
+        if not shares.any():
+            return
+        shaken = shares > 0.5 * shares.max()
+        kv[shaken] *= 0.8
+        kp[shaken & (kp * _ROBOT_PERIOD > 0.5 * kv)] *= 0.8
