@@ -49,6 +49,7 @@ class Plan:
 
     Attributes:
         floor: The `Scene` method that gives the task its floor, unless the file's own serves.
+        keyframe: For the joints that are not driven, if there are any.
         trunk: The heaviest body that is fixed to the base.
         height: Of the base, standing.
         leg_length: Of a straight leg.
@@ -59,6 +60,7 @@ class Plan:
 
     file: ModelFile
     floor: str | None
+    keyframe: str | None
     base: str
     trunk: str
     height: float

@@ -26,6 +26,7 @@ class StandingRobot:
         file: As given, or with its inertia repaired.
         base: The id of the robot's topmost body.
         joints: The ids of the joints to drive.
+        keyframe: The one that the standing pose is from, if any.
         qpos: The standing pose, on the plane z = 0. `data` is in that pose.
         height: Of the base in that pose.
         length: Of a straight leg.
@@ -40,6 +41,7 @@ class StandingRobot:
         self.body_names = names_in(self.model, "body")
         self.joints = self._driven_joints()
         self._given = self._given_angles()
+        self.keyframe: str | None = None
         self.legs, self.qpos, how = self._from_keyframe() or self._solved()
         at = self.model.jnt_qposadr[self.joints]
         self.qpos[at] = self._rounded(self.qpos[at])
@@ -135,6 +137,7 @@ class StandingRobot:
             qpos = self._upright(model.key_qpos[key])
             if not stance.stands(model, qpos, legs := self._legs(qpos)):
                 raise ValueError(f"the robot does not stand on all feet in keyframe {keys[key]!r}")
+            self.keyframe = keys[key]
             return legs, qpos, f"The keyframe {keys[key]!r}"
         is_named = [any(word in key.lower() for word in _STANDING_WORDS) for key in keys]
         for key in sorted(range(model.nkey), key=lambda key: not is_named[key]):
@@ -142,6 +145,7 @@ class StandingRobot:
             with contextlib.suppress(ValueError):  # it may sit, or lie on its back
                 legs = self._legs(qpos)
                 if stance.stands(model, qpos, legs):
+                    self.keyframe = keys[key]
                     return legs, qpos, f"The keyframe {keys[key]!r}"
         return None
 

@@ -41,6 +41,7 @@ def survey(file: ModelFile, hints: Hints) -> Plan:
     draft = Plan(
         file=robot.file,
         floor=_floor(robot, findings),
+        keyframe=robot.keyframe if model.njnt > 1 + len(robot.joints) else None,
         base=robot.body_names[robot.base],
         trunk=robot.body_names[fixed[model.body_mass[fixed].argmax()]],
         height=robot.height,

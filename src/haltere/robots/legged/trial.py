@@ -74,7 +74,7 @@ class _Trial(ManagedEnvironment):
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        super().__init__(plan.file, num_threads=1)
+        super().__init__(plan.file, keyframe=plan.keyframe, num_threads=1)
 
     def config(self) -> None:
         plan = self._plan

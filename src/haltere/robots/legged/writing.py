@@ -49,6 +49,7 @@ def task_text(plan: Plan, out: Path) -> str:
         "model": _model(plan, out),
         "timestep": f"{DT} / {steps}" if steps % 3 == 0 else f"{plan.stepping.timestep:g}",
         "scene": "\n".join(f"        self.scene.{line}" for line in _scene(plan)),
+        "keyframe": f', "keyframe": {_literal(plan.keyframe)}' if plan.keyframe else "",
         "feet_keyword": plan.feet.keyword,
     }
     literals = {name: _literal(value) for name, value in values.items()}
