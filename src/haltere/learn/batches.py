@@ -11,9 +11,11 @@ from haltere.core.term import is_library_code
 from haltere.env.batch import BatchEnv
 from haltere.env.finding import Task
 from haltere.env.sizing import sizes_of
+from haltere.inspection.mirrors import Mirrors, mirrors_of
 from haltere.learn.given import lineage, merged, stated_by
 from haltere.learn.memory import require_learner_fits, require_training_fits
 from haltere.learn.settings import ALGORITHMS, NAMES, Settings, algorithm_of, applies
+from haltere.observation.manager import groups_of
 
 if TYPE_CHECKING:
     from haltere.learn.ray.env import RayVectorEnv
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 _FOR_ANY_ALGORITHM = (
     "seed",
     "hidden",
+    "activation",
     "normalize",
     "gamma",
     "checkpoint_seconds",
@@ -75,6 +78,8 @@ def _recipe(task: Task, given: Mapping[str, object]) -> dict[str, Any]:
             recipe = merged(recipe, {key: layer[key] for key in kept})
     if given.get("recurrent", recipe.get("recurrent")) == "none":  # it has been switched off
         recipe.pop("recurrent_size", None)
+    if given.get("symmetry", recipe.get("symmetry")) != "loss":
+        recipe.pop("mirror_loss_coef", None)
     return recipe | {"algorithm": algorithm}
 
 
@@ -112,6 +117,23 @@ def opening_batch(
             own = sizes_of(batch)
             require_learner_fits(settings, batch.num_envs, own.inputs, own.actions, own.size)
         yield batch
+
+
+def mirrors_for(batch: "BatchEnv | RayVectorEnv", settings: Settings) -> Mirrors | None:
+    """What the settings' `symmetry` needs, if they have one."""
+
+    def find(env: BatchEnv, _: object = None) -> Mirrors | str:
+        try:
+            return mirrors_of(env, [name for name in settings.groups if name in groups_of(env)])
+        except ValueError as error:
+            return str(error)
+
+    if settings.symmetry == "none":
+        return None
+    found = find(batch) if isinstance(batch, BatchEnv) else batch.map(find)[0]
+    if isinstance(found, str):
+        raise ValueError(f"{found}. To train without symmetry, add --set symmetry=none")
+    return found
 
 
 def _require_reward(name: str, batch: "BatchEnv | RayVectorEnv") -> None:

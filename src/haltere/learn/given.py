@@ -30,11 +30,16 @@ def lineage(task: Task) -> tuple[type, ...]:
 
 
 def stated_by(task: Task) -> dict[str, dict[str, Any]]:
-    """The `training_settings` of each of a task's classes, the furthest base first."""
+    """The `training_settings` of each of a task's classes, the furthest base first.
+
+    Then come the `own_training_settings` of its very class. They are for what a subclass could
+    make untrue without knowing, such as a symmetry.
+    """
     stated: dict[str, dict[str, Any]] = {}
-    for kind in reversed(lineage(task)):
-        where = f"{kind.__name__}.training_settings"
-        own = vars(kind).get("training_settings", {})
+    sources = [(kind, "training_settings") for kind in reversed(lineage(task))]
+    for kind, name in [*sources, (lineage(task)[0], "own_training_settings")]:
+        where = f"{kind.__name__}.{name}"
+        own = vars(kind).get(name, {})
         if not isinstance(own, dict):
             raise ValueError(f"{where} must be a dict, got {own!r:.80}")
         if own:  # a subclass may have the name of its base

@@ -27,7 +27,7 @@ ALGORITHMS: dict[str, dict[str, object]] = {
 """Each one's defaults, where they differ from those of `Settings`."""
 
 _ONLY_FOR = {
-    ("ppo",): ("desired_kl", "lam", "clip", "entropy_coef"),
+    ("ppo",): ("desired_kl", "lam", "clip", "entropy_coef", "symmetry", "mirror_loss_coef"),
     ("ppo", "sac"): ("gamma",),
     ("ppo", "distillation"): ("epochs", "mini_batches", "recurrent", "recurrent_size"),
     ("distillation",): ("teacher", "teacher_group"),
@@ -54,6 +54,9 @@ class Settings:
     iterations: int = 300
     actor_group: str = "policy"
     hidden: list[int] = field(default_factory=lambda: [128, 64])
+    activation: str = "elu"
+    symmetry: str = "none"
+    mirror_loss_coef: float = 1.0
     recurrent: str = "none"
     recurrent_size: int = 64
     init_std: float = 0.8
@@ -88,7 +91,7 @@ class Settings:
         integer("workers", self.workers, 0, self.num_envs)
         integer("epochs", self.epochs, 1, 1000)
         integer("steps_per_env", self.steps_per_env, 1, 10**8 // self.num_envs)
-        for name in "init_std", "learning_rate", "clip":
+        for name in "init_std", "learning_rate", "clip", "mirror_loss_coef":
             positive(name, getattr(self, name))
         for name in "desired_kl", "entropy_coef", "checkpoint_seconds", "video_seconds":
             number(name, getattr(self, name), 0)
@@ -103,6 +106,10 @@ class Settings:
             integer("a width in hidden", width, 1, 8192)
         if not isinstance(self.normalize, bool) or not isinstance(self.env, dict):
             raise ValueError("normalize must be true or false, and [env] a table")
+        require_known("activation", [self.activation], ["elu", "relu", "swish", "tanh"])
+        require_known("symmetry", [self.symmetry], ["none", "network", "augment", "loss"])
+        if self.is_recurrent and self.symmetry in ("augment", "loss"):
+            raise ValueError('a recurrent policy\'s symmetry must be "network" or "none"')
         if self.algorithm == "sac":
             self._check_replay()
         else:
@@ -160,6 +167,8 @@ class Settings:
         own = {key: value for key, value in asdict(self).items() if applies(key, self.algorithm)}
         if not self.is_recurrent:
             own.pop("recurrent_size", None)
+        if self.symmetry != "loss":
+            own.pop("mirror_loss_coef", None)
         return own
 
     @classmethod
@@ -173,6 +182,8 @@ class Settings:
                 raise ValueError(f"{key} is a setting of {users}, and the algorithm is {algorithm}")
         if "recurrent_size" in given and given.get("recurrent", "none") == "none":
             raise ValueError("recurrent_size needs a recurrent policy: add --set recurrent=gru")
+        if "mirror_loss_coef" in given and given.get("symmetry") != "loss":
+            raise ValueError("mirror_loss_coef needs a mirror loss: add --set symmetry=loss")
         chosen: dict[str, Any] = {**ALGORITHMS[algorithm], **given, "algorithm": algorithm}
         return cls(**chosen)
 

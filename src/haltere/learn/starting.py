@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from haltere._util.files import require_unused
 from haltere._util.names import require_known
 from haltere.env.finding import Task, find_task
-from haltere.learn.batches import opening_batch, settings_for
+from haltere.learn.batches import mirrors_for, opening_batch, settings_for
 from haltere.learn.given import merged
 from haltere.learn.loading import Notify, check_task, task_of_run
 from haltere.learn.remembering import record_of
@@ -38,6 +38,8 @@ _FIXED = (
     "seed",
     "num_envs",
     "hidden",
+    "activation",
+    "symmetry",
     "init_std",
     "normalize",
     "learning_rate",
@@ -91,11 +93,12 @@ def opening_session(
         if run.settings.teacher is not None:
             teacher = Teacher.within(state) if state else Teacher.open(run.settings, pipeline)
             run.settings = replace(run.settings, teacher_group=teacher.settings.actor_group)
+        mirrors = mirrors_for(batch, run.settings)
         # Only now: torch takes seconds to load, and a mistake should not wait for it.
         from haltere.learn.session import Session
         from haltere.learn.training import Trainer
 
-        trainer = Trainer(batch, run.settings, tuning, teacher=teacher)
+        trainer = Trainer(batch, run.settings, tuning, teacher=teacher, mirrors=mirrors)
         if is_new:  # only now, so that a mistake leaves no folder behind
             stack.enter_context(claiming(out))
             require_unused(out, _IF_USED)  # another training may have come and gone meanwhile

@@ -11,6 +11,7 @@ from rsl_rl.runners import OnPolicyRunner
 from haltere._util.checks import State
 from haltere.core.playable import Policy
 from haltere.env.batch import BatchEnv
+from haltere.inspection.mirrors import Mirrors
 from haltere.learn.learners.acting import ActorPolicy
 from haltere.learn.learners.base import Learner
 from haltere.learn.learners.distillation import DistillationLearner
@@ -33,6 +34,7 @@ class Trainer:
     Args:
         tuning: The task's, from `record_of`, by which `set_state` tells that it has been edited.
         teacher: For distillation.
+        mirrors: For PPO with a `symmetry`.
 
     Attributes:
         history: For each iteration, the means of what happened in it. "episodes" counts those
@@ -47,8 +49,10 @@ class Trainer:
         tuning: State | None = None,
         *,
         teacher: Teacher | None = None,
+        mirrors: Mirrors | None = None,
     ) -> None:
         self._teacher = teacher
+        self._lacks_mirrors = settings.symmetry != "none" and mirrors is None
         self._group = settings.actor_group
         self._tuning = tuning
         torch.manual_seed(settings.seed)
@@ -70,12 +74,14 @@ class Trainer:
         elif settings.algorithm == "sac":
             self._learner = SacLearner(self._adapter, settings)
         else:
-            self._learner = PpoLearner(self._adapter, settings)
+            self._learner = PpoLearner(self._adapter, settings, mirrors)
         self.runner = self._learner.runner
         self.runner.iteration_callbacks.append(self._record)
 
     def iterate(self) -> dict[str, float]:
         """One rollout and one update."""
+        if self._lacks_mirrors:
+            raise RuntimeError("this trainer can only play: its symmetry needs the task's mirrors")
         self.runner.learn(1, init_at_random_ep_len=self._in_step)
         self._in_step = False
         return self.history[-1]

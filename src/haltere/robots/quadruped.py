@@ -13,6 +13,7 @@ from haltere.managers.commands import VelocityCommandManager
 from haltere.managers.contacts import ContactManager
 from haltere.managers.entity import Entity
 from haltere.managers.events import EventManager
+from haltere.managers.metrics import MetricsManager
 from haltere.managers.rewards import RewardManager
 from haltere.managers.terminations import TerminationManager
 from haltere.observation.manager import ObservationManager
@@ -44,6 +45,14 @@ class Quadruped(ManagedEnvironment):
         "init_std": 0.9,
         "desired_kl": 0.035,
         "entropy_coef": 0.0,
+    }
+    own_training_settings = {
+        "symmetry": "network",
+        "num_envs": 256,
+        "iterations": 250,
+        "gamma": 0.97,
+        "lam": 0.9,
+        "init_std": 1.0,
     }
 
     def __init__(
@@ -159,10 +168,25 @@ class Quadruped(ManagedEnvironment):
             },
         }
         TerminationManager(self, terminations)
+        MetricsManager(self, tracking_metrics(self))
 
     def scripted_policy(self, observations: Array) -> Array:
         """A trot. It reads the trunk's true motion instead of the noisy observations."""
         return trot_actions(self)
+
+
+def tracking_metrics(env: Quadruped) -> Config:
+    """How well the robot follows its commands, beside one that would stand still."""
+    told = {"command": env.command}
+    tracking = {"entity": env.robot, **told}
+    return {
+        "velocity_error": {"fn": terms.velocity_error, "params": tracking},
+        "velocity_error_standing_still": {
+            "fn": terms.velocity_error_standing_still,
+            "params": told,
+        },
+        "yaw_rate_error": {"fn": terms.yaw_rate_error, "params": tracking},
+    }
 
 
 def flawless(observations: Config) -> Config:

@@ -12,6 +12,7 @@ from haltere.managers.commands import VelocityCommandManager
 from haltere.managers.contacts import ContactManager
 from haltere.managers.entity import Entity
 from haltere.managers.events import EventManager
+from haltere.managers.metrics import MetricsManager
 from haltere.managers.rewards import RewardManager
 from haltere.managers.terminations import TerminationManager
 from haltere.managers.terrain import TerrainManager
@@ -24,6 +25,7 @@ from haltere.robots.quadruped import (
     Params,
     Quadruped,
     flawless,
+    tracking_metrics,
     trot_actions,
 )
 from haltere.robots.trot import FEET
@@ -173,6 +175,7 @@ class QuadrupedRough(Quadruped):
             pit = {"fn": terms.in_pit, "params": {"terrain": self.terrain}}
             terminations = {**terminations, "in_pit": pit}
         TerminationManager(self, terminations)
+        MetricsManager(self, tracking_metrics(self))
 
     def scripted_policy(self, observations: Array) -> Array:
         """A trot that reads the true height of the ground under each foot."""

@@ -56,7 +56,11 @@ class Learner(ABC):
 
 def network(adapter: RslRlEnv, settings: Settings, keys: list[str]) -> Configuration:
     """A network that reads these keys of the observations."""
-    common = {"hidden_dims": settings.hidden, "obs_normalization": settings.normalize}
+    common = {
+        "hidden_dims": settings.hidden,
+        "activation": settings.activation,
+        "obs_normalization": settings.normalize,
+    }
     images = [key for key in keys if adapter.get_observations()[key].ndim == 4]
     if images and settings.is_recurrent:
         raise ValueError(

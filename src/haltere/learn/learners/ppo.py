@@ -1,6 +1,10 @@
 """Proximal policy optimisation."""
 
+import functools
+
 from haltere._util.checks import State
+from haltere.inspection.mirrors import Mirrors
+from haltere.learn.adapters.rsl import RslRlEnv
 from haltere.learn.learners.base import (
     Configuration,
     Learner,
@@ -10,10 +14,26 @@ from haltere.learn.learners.base import (
     memory_of,
     network,
 )
+from haltere.learn.learners.symmetry import UNCHANGED, TiedWeights, with_mirror_images
+from haltere.learn.settings import Settings
 
 
 class PpoLearner(Learner):
-    """It carries the hidden states of a recurrent actor and critic."""
+    """It carries the hidden states of a recurrent actor and critic.
+
+    Args:
+        mirrors: The task's, if it is to learn with a `symmetry`. It can play without them.
+    """
+
+    def __init__(self, adapter: RslRlEnv, settings: Settings, mirrors: Mirrors | None) -> None:
+        self._mirrors = mirrors
+        super().__init__(adapter, settings)
+        self._tied: list[TiedWeights] = []
+        if mirrors is not None and settings.symmetry == "network":
+            ppo = self.runner.alg
+            for model, outputs in (ppo.actor, mirrors.action), (ppo.critic, UNCHANGED):
+                self._tied.append(TiedWeights(model, mirrors.groups[model.obs_groups[0]], outputs))
+            self.runner.iteration_callbacks.append(self._mirror_statistics)
 
     def configuration(self) -> Configuration:
         settings = self.settings
@@ -32,6 +52,13 @@ class PpoLearner(Learner):
             "use_clipped_value_loss": False,
             "share_cnn_encoders": "cnn_cfg" in critic and groups["actor"] == groups["critic"],
         }
+        if self._mirrors is not None and settings.symmetry in ("augment", "loss"):
+            algorithm["symmetry_cfg"] = {
+                "data_augmentation_func": functools.partial(with_mirror_images, self._mirrors),
+                "use_data_augmentation": settings.symmetry == "augment",
+                "use_mirror_loss": settings.symmetry == "loss",
+                "mirror_loss_coeff": settings.mirror_loss_coef,
+            }
         actor = gaussian_actor(self.adapter, settings)
         return {"actor": actor, "critic": critic, "obs_groups": groups, "algorithm": algorithm}
 
@@ -43,3 +70,7 @@ class PpoLearner(Learner):
         ppo = self.runner.alg
         for name, model in ("actor", ppo.actor), ("critic", ppo.critic):
             model.reset(hidden_state=as_hidden(carried.get(name, []), self.adapter.device))
+
+    def _mirror_statistics(self, *_: object) -> None:
+        for tied in self._tied:
+            tied.mirror_statistics()

@@ -20,7 +20,15 @@ def task_text(plan: Plan, out: Path) -> str:
     size = plan.leg_length / _LEG
     speed = min(size**0.5, 1.0)
     gains = {"kp": plan.kp, "kv": plan.kv, "max_force": plan.max_force}
-    training = {"symmetry": "network", "iterations": 300}
+    training = {
+        "symmetry": "network" if plan.is_symmetric else "none",
+        "iterations": 250 * (1 if plan.is_symmetric else 2) * (4 if is_biped else 1),
+        "num_envs": 256,
+        "hidden": [128, 128],
+        "gamma": 0.97,
+        "lam": 0.9,
+        "desired_kl": 0.03,
+    }
     values = {
         "stance": plan.stance,
         "gains": {name: value for name, value in gains.items() if value is not None},
@@ -53,6 +61,7 @@ def task_text(plan: Plan, out: Path) -> str:
         "feet_keyword": plan.feet.keyword,
     }
     literals = {name: _literal(value) for name, value in values.items()}
+    literals["training"] = _wrapped(training, 24, 4)
     for name in "stance", "gains":
         literals[name] = _wrapped(values[name], len(name) + 10)
     return Template(_TEMPLATE.read_text("utf-8")).substitute(literals | code)
