@@ -51,7 +51,8 @@ _SHANK = """
   <body name="{name}b" pos="0 0 -0.3"><joint name="{name}2" axis="0 1 0" range="0 2.5"/>
     <geom type="capsule" fromto="0 0 0 0 0 -0.25" size="0.03" mass="2"/>
     <body name="{name}c" pos="0 0 -0.3">
-      <joint name="{name}3" axis="0 1 0" range="-1 1"/><joint name="{name}4" axis="1 0 0" range="-1 1"/>
+      <joint name="{name}3" axis="0 1 0" range="-1 1"/>
+      <joint name="{name}4" axis="1 0 0" range="-1 1"/>
       <geom type="box" pos="0.03 0 -0.03" size="0.09 0.04 0.01" mass="0.4"/>
     </body>
   </body>

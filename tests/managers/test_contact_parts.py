@@ -14,7 +14,8 @@ BAR = """
   <body name="bar" pos="0 0 0.05"><freejoint/>
     <inertial pos="0.1 0 0" mass="4" diaginertia="0.1 0.1 0.1"/>
     <geom name="heel" pos="-0.2 0 0" size="0.05"/><geom pos="0.2 0 0" size="0.05"/>
-    <site name="back" pos="-0.2 0 -0.04" size="0.06"/><site name="front" pos="0.2 0 -0.04" size="0.06"/>
+    <site name="back" pos="-0.2 0 -0.04" size="0.06"/>
+    <site name="front" pos="0.2 0 -0.04" size="0.06"/>
     <site name="dot" pos="0 0 -0.05"/>
   </body>
 </worldbody></mujoco>"""
@@ -23,11 +24,15 @@ BAR = """
 CLAP = """
 <mujoco><option gravity="0 0 0"/><worldbody>
   <body name="trunk"><freejoint/><geom size="0.1"/>
-    <body name="left_arm"><joint type="slide" axis="0 0 1"/><geom size="0.01" contype="0" conaffinity="0"/>
-      <body name="left" pos="0 0.15 0"><joint name="l" type="slide" axis="0 -1 0" damping="20"/><geom size="0.05"/></body>
+    <body name="left_arm"><joint type="slide" axis="0 0 1"/>
+      <geom size="0.01" contype="0" conaffinity="0"/>
+      <body name="left" pos="0 0.15 0"><joint name="l" type="slide" axis="0 -1 0" damping="20"/>
+        <geom size="0.05"/></body>
     </body>
-    <body name="right_arm"><joint type="slide" axis="0 0 1"/><geom size="0.01" contype="0" conaffinity="0"/>
-      <body name="right" pos="0 -0.15 0"><joint name="r" type="slide" axis="0 1 0" damping="20"/><geom size="0.05"/></body>
+    <body name="right_arm"><joint type="slide" axis="0 0 1"/>
+      <geom size="0.01" contype="0" conaffinity="0"/>
+      <body name="right" pos="0 -0.15 0"><joint name="r" type="slide" axis="0 1 0" damping="20"/>
+        <geom size="0.05"/></body>
     </body>
   </body>
 </worldbody><actuator><motor joint="l"/><motor joint="r"/></actuator></mujoco>"""
@@ -163,6 +168,6 @@ def test_a_wrong_choice_of_parts_is_refused(options, message):
 
 
 def test_contact_terms_are_labelled_by_geom():
-    env, contacts = measuring(BAR, geoms="heel")
+    _, contacts = measuring(BAR, geoms="heel")
     assert terms.has_contact.description["labels"](contacts) == ["heel"]
     assert "geom:heel" in str(contacts)

@@ -18,6 +18,7 @@ from haltere.robots.legged.patterns import by_pattern, pattern_for
 from haltere.robots.legged.plan import Hints
 from haltere.robots.legged.survey import survey
 
+ARM_ON_A_BALL = f"<body><freejoint/><geom size='1'/>{ARM.format(y=0)}</body>"
 BENT = " ".join(["0 0.6 -1.2"] * 4)
 
 
@@ -153,7 +154,7 @@ def test_an_existing_file_is_left_alone(tmp_path):
     ("xml", "options", "message"),
     [
         (
-            f"<mujoco><worldbody><body><freejoint/><geom size='1'/>{ARM.format(y=0)}</body></worldbody></mujoco>",
+            f"<mujoco><worldbody>{ARM_ON_A_BALL}</worldbody></mujoco>",
             [],
             "--feet",
         ),

@@ -37,6 +37,10 @@ class Mirror(NamedTuple):
     order: Array
     signs: Array
 
+    @property
+    def is_idle(self) -> bool:
+        return bool((self.order == np.arange(len(self.order))).all() and (self.signs == 1).all())
+
 
 class Mirrors(NamedTuple):
     """Those of a task's action, and of some of its observation groups."""
@@ -49,7 +53,13 @@ def mirrors_of(env: BatchEnv, groups: Sequence[str]) -> Mirrors:
     """Raises `ValueError` for the first thing that has no mirror image, with the reason."""
     finder = _Finder(env)
     own = groups_of(env)
-    return Mirrors(finder.action, {name: finder.of_group(own[name]) for name in groups})
+    mirrors = Mirrors(finder.action, {name: finder.of_group(own[name]) for name in groups})
+    if all(each.is_idle for each in (mirrors.action, *mirrors.groups.values())):
+        raise ValueError(
+            "swapping left and right changes nothing in this task: for another symmetry, give "
+            'it a mirror_action, and each term a "mirror"'
+        )
+    return mirrors
 
 
 class _Finder:
