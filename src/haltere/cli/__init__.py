@@ -7,7 +7,19 @@ from typing import Annotated
 
 import typer
 
-from haltere.cli import check, export, listing, new, play, profile, run, spec, supervise, train, view
+from haltere.cli import (
+    check,
+    export,
+    listing,
+    new,
+    play,
+    profile,
+    run,
+    spec,
+    supervise,
+    train,
+    view,
+)
 from haltere.cli.interrupts import stopping_quietly
 
 app = typer.Typer(

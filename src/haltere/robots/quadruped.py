@@ -49,10 +49,14 @@ class Quadruped(ManagedEnvironment):
     own_training_settings = {
         "symmetry": "network",
         "num_envs": 256,
-        "iterations": 250,
+        "iterations": 200,
+        "hidden": [128, 128],
+        "activation": "swish",
         "gamma": 0.97,
         "lam": 0.9,
         "init_std": 1.0,
+        "entropy_coef": 0.003,
+        "desired_kl": 0.025,
     }
 
     def __init__(

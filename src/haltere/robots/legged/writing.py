@@ -27,6 +27,7 @@ def task_text(plan: Plan, out: Path) -> str:
         "hidden": [128, 128],
         "gamma": 0.97,
         "lam": 0.9,
+        "activation": "swish",
         "desired_kl": 0.03,
     }
     values = {
