@@ -62,9 +62,13 @@ def numeric(what: str, value: object) -> Array:
     return array
 
 
+_NUMBERS = float, int, Real
+
+
 def number(what: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """`value` as a finite float within bounds."""
-    if not isinstance(value, Real) or not math.isfinite(value):
+    # Terms check their parameters at every step, and an abstract class is slow to ask.
+    if not isinstance(value, _NUMBERS) or not math.isfinite(value):
         raise ValueError(f"{what} must be a finite number, got {value!r}")
     if not low <= float(value) <= high:
         bound = f"at least {low:g}" if float(value) < low else f"at most {high:g}"

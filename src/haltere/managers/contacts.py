@@ -68,7 +68,8 @@ class ContactManager(Manager):
         partners += [] if against_subtree is None else scene.parts("subtree", against_subtree)
         self.against = tuple(partner.label for partner in partners) or None
         sensed = [_sensed_as(scene, part) for part in self.parts]
-        pairs = list(itertools.product(sensed, partners or [None]))
+        others: list[Part | None] = [*partners] or [None]
+        pairs = list(itertools.product(sensed, others))
         scene.add_contact_sensors(pairs)
         self._sensors = [contact_sensor_name(a.label, b.label if b else None) for a, b in pairs]
         self._reversed = [bool(partners) and part.kind == "site" for part in sensed]

@@ -17,13 +17,16 @@ _FREE, _BALL, _SLIDE = (
 _GEOMETRY = "body_pos", "body_quat", "jnt_pos", "jnt_axis", "qpos0"
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
+Motion = tuple[Vector, Vector, Vector, Quaternion]
+"""A frame's position, velocity, spin and orientation in the world."""
+_ZERO = 0.0, 0.0, 0.0
 
 
 class LowestPoints:
     """Follows each part's lowest ball (see `Balls`), which for a leg is its foot.
 
     MuJoCo can bring poses up to date only together with collisions, which costs half a physics
-    step. So on a CPU a kernel walks the few bodies that carry the parts, in a fiftieth of that.
+    step. So on a CPU a kernel walks the few bodies that carry the parts, many times faster.
     """
 
     def __init__(self, world: World, parts: Sequence[Part], *, on_host: bool) -> None:
@@ -98,102 +101,96 @@ def _walk(
     seen: Array,
     points: Array,
 ) -> None:
-    """Several terms read the same state, so a row that is still as `seen` keeps its points."""
+    """Several terms read the same state, so a row that is still as `seen` keeps its points.
+
+    No row is sliced out of an array: counting a slice's references takes longer than the sums.
+    """
     moving = np.zeros((len(links), 13))  # each body's position, velocity, spin and orientation
     moving[0, 9] = 1
+    nq = qpos.shape[1]
     for i in range(len(qpos)):
-        if not _note(qpos[i], qvel[i], seen[i]):
+        changed = False
+        for at in range(nq):
+            changed |= qpos[i, at] != seen[i, at]
+            seen[i, at] = qpos[i, at]
+        for at in range(qvel.shape[1]):
+            changed |= qvel[i, at] != seen[i, nq + at]
+            seen[i, nq + at] = qvel[i, at]
+        if not changed:
             continue
         for body in chain:
-            _move(body, qpos[i], qvel[i], links, frames, joints, axes, moving)
+            motion = _carried(_row(moving, links[body, 0]), _three(frames, body, 0))
+            motion = _rotated(motion, _four(frames, body, 3))
+            for joint in range(links[body, 1], links[body, 1] + links[body, 2]):
+                kind, at, dof = joints[joint, 0], joints[joint, 1], joints[joint, 2]
+                anchor = _three(axes, joint, 0)
+                axis = _three(axes, joint, 3)
+                moved = qpos[i, at] - axes[joint, 6]
+                if kind == _FREE:
+                    quat = _unit(_four(qpos, i, at + 3))
+                    spin = _turned(quat, _three(qvel, i, dof + 3))
+                    motion = _three(qpos, i, at), _three(qvel, i, dof), spin, quat
+                elif kind == _SLIDE:
+                    motion = _slid(motion, axis, moved, qvel[i, dof])
+                elif kind == _BALL:
+                    turn = _unit(_four(qpos, i, at))
+                    motion = _swung(motion, anchor, turn, _three(qvel, i, dof))
+                else:
+                    sin = math.sin(moved / 2)
+                    turn = math.cos(moved / 2), sin * axis[0], sin * axis[1], sin * axis[2]
+                    motion = _swung(motion, anchor, turn, _plus(_ZERO, axis, qvel[i, dof]))
+            for column, value in enumerate(motion[0] + motion[1] + motion[2] + motion[3]):
+                moving[body, column] = value
         for part in range(len(starts) - 1):
             for ball in range(starts[part], starts[part + 1]):
-                own = moving[bodies[ball]]
-                arm = _turned(_four(own, 9), _three(centres[ball], 0))
-                height = own[2] + arm[2] - radii[ball]
+                pos, velocity, _, _ = _carried(_row(moving, bodies[ball]), _three(centres, ball, 0))
+                height = pos[2] - radii[ball]
                 if ball == starts[part] or height < points[i, part, 2]:
-                    velocity = _plus(_three(own, 3), _cross(_three(own, 6), arm), 1.0)
-                    _put(points[i, part], 0, (own[0] + arm[0], own[1] + arm[1], height))
-                    _put(points[i, part], 3, velocity)
+                    for column, value in enumerate((pos[0], pos[1], height, *velocity)):
+                        points[i, part, column] = value
 
 
 @kernel
-def _note(qpos: Array, qvel: Array, seen: Array) -> bool:
-    """Copy the state, and say whether it is new."""
-    changed = False
-    for at in range(len(seen)):
-        value = qpos[at] if at < len(qpos) else qvel[at - len(qpos)]
-        changed |= value != seen[at]
-        seen[at] = value
-    return changed
+def _carried(motion: Motion, offset: Vector) -> Motion:
+    """The motion of a frame that is fixed to this one, at an offset in its axes."""
+    pos, velocity, spin, quat = motion
+    arm = _turned(quat, offset)
+    return _plus(pos, arm, 1.0), _plus(velocity, _cross(spin, arm), 1.0), spin, quat
 
 
 @kernel
-def _move(
-    body: int,
-    qpos: Array,
-    qvel: Array,
-    links: Array,
-    frames: Array,
-    joints: Array,
-    axes: Array,
-    moving: Array,
-) -> None:
-    """Fill a body's row of `moving` from its parent's."""
-    parent = moving[links[body, 0]]
-    spin = _three(parent, 6)
-    arm = _turned(_four(parent, 9), _three(frames[body], 0))
-    pos = _plus(_three(parent, 0), arm, 1.0)
-    velocity = _plus(_three(parent, 3), _cross(spin, arm), 1.0)
-    quat = _times(_four(parent, 9), _four(frames[body], 3))
-    for joint in range(links[body, 1], links[body, 1] + links[body, 2]):
-        kind, at, dof = joints[joint, 0], joints[joint, 1], joints[joint, 2]
-        axis = _three(axes[joint], 3)
-        moved = qpos[at] - axes[joint, 6]
-        if kind == _FREE:
-            pos = _three(qpos, at)
-            quat = _unit(_four(qpos, at + 3))
-            velocity = _three(qvel, dof)
-            spin = _turned(quat, _three(qvel, dof + 3))
-        elif kind == _SLIDE:
-            along = _turned(quat, axis)
-            pos = _plus(pos, along, moved)
-            velocity = _plus(_plus(velocity, _cross(spin, along), moved), along, qvel[dof])
-        else:  # go to the anchor, turn there, and come back
-            arm = _turned(quat, _three(axes[joint], 0))
-            pos = _plus(pos, arm, 1.0)
-            velocity = _plus(velocity, _cross(spin, arm), 1.0)
-            if kind == _BALL:
-                quat = _times(quat, _unit(_four(qpos, at)))
-                spin = _plus(spin, _turned(quat, _three(qvel, dof)), 1.0)
-            else:
-                spin = _plus(spin, _turned(quat, axis), qvel[dof])
-                sin = math.sin(moved / 2)
-                turn = math.cos(moved / 2), sin * axis[0], sin * axis[1], sin * axis[2]
-                quat = _times(quat, turn)
-            arm = _turned(quat, _three(axes[joint], 0))
-            pos = _plus(pos, arm, -1.0)
-            velocity = _plus(velocity, _cross(spin, arm), -1.0)
-    own = moving[body]
-    _put(own, 0, pos)
-    _put(own, 3, velocity)
-    _put(own, 6, spin)
-    own[9], own[10], own[11], own[12] = quat
+def _rotated(motion: Motion, turn: Quaternion) -> Motion:
+    return motion[0], motion[1], motion[2], _times(motion[3], turn)
 
 
 @kernel
-def _three(values: Array, at: int) -> Vector:
-    return values[at], values[at + 1], values[at + 2]
+def _slid(motion: Motion, axis: Vector, distance: float, speed: float) -> Motion:
+    pos, velocity, spin, quat = _carried(motion, _plus(_ZERO, axis, distance))
+    return pos, _plus(velocity, _turned(quat, axis), speed), spin, quat
 
 
 @kernel
-def _four(values: Array, at: int) -> Quaternion:
-    return values[at], values[at + 1], values[at + 2], values[at + 3]
+def _swung(motion: Motion, anchor: Vector, turn: Quaternion, rate: Vector) -> Motion:
+    """Go to the joint's anchor, turn there, and come back. `rate` is in the turned axes."""
+    pos, velocity, spin, quat = _rotated(_carried(motion, anchor), turn)
+    spin = _plus(spin, _turned(quat, rate), 1.0)
+    return _carried((pos, velocity, spin, quat), _plus(_ZERO, anchor, -1.0))
 
 
 @kernel
-def _put(values: Array, at: int, vector: Vector) -> None:
-    values[at], values[at + 1], values[at + 2] = vector
+def _row(moving: Array, body: int) -> Motion:
+    vectors = _three(moving, body, 0), _three(moving, body, 3), _three(moving, body, 6)
+    return *vectors, _four(moving, body, 9)
+
+
+@kernel
+def _three(table: Array, row: int, at: int) -> Vector:
+    return table[row, at], table[row, at + 1], table[row, at + 2]
+
+
+@kernel
+def _four(table: Array, row: int, at: int) -> Quaternion:
+    return table[row, at], table[row, at + 1], table[row, at + 2], table[row, at + 3]
 
 
 @kernel

@@ -6,13 +6,19 @@ A term that takes a `command` treats one no larger than `command_threshold` as t
 import math
 from collections.abc import Sequence
 
+import numpy as np
+from array_api_compat import array_namespace
+
 from haltere._util.checks import Array, number, positive
+from haltere._util.jit import kernel
 from haltere.core.term import described
 from haltere.managers.commands import VelocityCommandManager
 from haltere.managers.contacts import ContactManager
 from haltere.managers.host import SimulatedHost
 from haltere.managers.terrain import TerrainManager
 from haltere.terms.sums import sizes, squares, sum_where
+
+_STANDING = -1.0  # in place of the turns that a gait has made
 
 
 @described(unit="m", labels=lambda contacts: contacts.names, mirror="parts")
@@ -147,11 +153,26 @@ def _swing_progress(
     if number("duty", duty, 0, 1) == 1:
         raise ValueError("duty must be below 1, or no foot would swing")
     turns = env.episode_length * (env.dt / positive("period", period))
-    cycle = turns[:, None] - env.arrays.constant(phases)
-    progress = (cycle - env.xp.floor(cycle) - duty).clip(min=0) / (1 - duty)
-    if command is None:
-        return progress
-    return progress * (squares(command.command) > threshold**2)[:, None]
+    if command is not None:
+        turns = env.xp.where(squares(command.command) > threshold**2, turns, _STANDING)
+    progress = env.backend.kernel(_progress, _progress_portable)
+    return progress(turns, env.arrays.floats(env.arrays.constant(phases)), float(duty))
+
+
+@kernel
+def _progress(turns: Array, phases: Array, duty: float) -> Array:
+    out = np.zeros((len(turns), len(phases)))
+    for i, foot in np.ndindex(out.shape):
+        if turns[i] != _STANDING:
+            cycle = turns[i] - phases[foot]
+            out[i, foot] = max(cycle - np.floor(cycle) - duty, 0) / (1 - duty)
+    return out
+
+
+def _progress_portable(turns: Array, phases: Array, duty: float) -> Array:
+    cycle = turns[:, None] - phases
+    swung = (cycle - array_namespace(cycle).floor(cycle) - duty).clip(min=0) / (1 - duty)
+    return swung * (turns != _STANDING)[:, None]
 
 
 def _horizontal_speeds(contacts: ContactManager) -> Array:

@@ -78,7 +78,7 @@ def _twins(width: int, blocks: int = 1) -> Mirror:
     return Mirror(order, np.ones(len(order)))
 
 
-def _tie(parameter: torch.nn.Parameter, rows: Mirror, columns: Mirror = UNCHANGED) -> None:
+def _tie(parameter: torch.Tensor, rows: Mirror, columns: Mirror = UNCHANGED) -> None:
     order = rows.order[:, None] * len(columns.order) + columns.order
     twins = torch.as_tensor(order.ravel(), device=parameter.device)
     signs = parameter.new_tensor(np.outer(rows.signs, columns.signs).ravel())

@@ -103,7 +103,7 @@ def balls_of_geoms(model: mujoco.MjModel, geoms: Array) -> Balls:
     """Those of the geoms in a mask."""
     bodies, centres, radii = [np.zeros(0, int)], [np.zeros((0, 3))], [np.zeros(0)]
     turn = np.empty(9)
-    for geom in np.flatnonzero(geoms):
+    for geom in np.flatnonzero(geoms).tolist():
         points, radius = _outline(model, geom)
         mujoco.mju_quat2Mat(turn, model.geom_quat[geom])
         bodies.append(np.full(len(points), model.geom_bodyid[geom]))

@@ -7,6 +7,8 @@ import numpy as np
 
 from haltere._util.checks import Array
 from haltere.physics.model.parts import bodies_under
+from haltere.robots.legged.legs import Leg
+from haltere.robots.legged.stance import SAG, levers_of
 
 GRAVITY = 9.81  # m/s²
 _DAMPING_TIME = (
@@ -30,39 +32,36 @@ def suit_servos(
     model: mujoco.MjModel,
     data: mujoco.MjData,
     joints: list[int],
-    legs: list[list[int]],
+    legs: list[Leg],
     length: float,
 ) -> Servos:
     """For a robot that stands in `data`, on `legs` of this `length`.
 
-    A leg's joints are as stiff as it takes to carry the robot on half of its feet, and to swing
-    their rotors. Any other joint holds what hangs from it to within a fifth of a radian.
+    A leg's joints are stiff enough to carry the robot on half of its feet, to sag little while it
+    stands, and to swing their rotors. Any other joint holds what hangs from it to within a fifth
+    of a radian.
     """
     weight = GRAVITY * model.body_subtreemass[model.body_rootid[model.jnt_bodyid[joints[0]]]]
     torque = weight * length / max(len(legs) // 2, 2)
-    soles = min(data.xanchor[leg, 2].min() for leg in legs)
-    kp = np.empty(len(joints))
-    for column, joint in enumerate(joints):
-        if any(joint in leg for leg in legs):
-            is_ankle = (
-                len(legs) == 2
-                and len(legs[0]) > 3
-                and data.xanchor[joint, 2] < soles + 0.1 * length
-            )
-            kp[column] = torque * (0.4 if is_ankle else 1.0)
-        else:
-            carried = bodies_under(model, model.jnt_bodyid[joint])
-            levers = np.linalg.norm(data.xipos[carried] - data.xanchor[joint], axis=1)
-            kp[column] = np.clip(
-                5 * GRAVITY * model.body_mass[carried] @ levers, torque / 25, 1.5 * torque
-            )
+    in_legs = np.isin(joints, [joint for leg in legs for joint in leg.joints])
+    kp = np.full(len(joints), torque)
+    if len(legs) == 2 and len(legs[0].joints) > 3:  # an ankle can do no more than tilt its foot
+        heights = data.xanchor[joints, 2]
+        kp[heights < heights[in_legs].min() + 0.1 * length] *= 0.4
+    for column in np.flatnonzero(~in_legs):
+        carried = bodies_under(model, model.jnt_bodyid[joints[column]])
+        levers = np.linalg.norm(data.xipos[carried] - data.xanchor[joints[column]], axis=1)
+        load = GRAVITY * model.body_mass[carried] @ levers
+        kp[column] = np.clip(5 * load, torque / 25, 1.5 * torque)
     max_force = kp.copy()
+    if len(legs) > 2:
+        lever = max(np.abs(levers_of(leg, data)[:, 2]).max() for leg in legs)
+        kp[in_legs] = max(torque, weight / len(legs) * lever / SAG)
     slides = model.jnt_type[joints] == int(mujoco.mjtJoint.mjJNT_SLIDE)
     kp[slides] *= 4 / length**2
     max_force[slides] *= 2 / length
     mujoco.mj_forward(model, data)
     dofs = model.jnt_dofadr[joints]
-    in_legs = np.isin(joints, [joint for leg in legs for joint in leg])
     kp = np.maximum(kp, in_legs * model.dof_armature[dofs] * _SWING / length)
     kv = kp * _DAMPING_TIME * length**0.5
     _stabilise(model, data, joints, kp, kv)

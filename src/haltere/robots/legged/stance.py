@@ -10,7 +10,9 @@ from haltere.physics.model.reflection import Reflection
 from haltere.robots.legged.legs import Leg
 
 # A standing leg's height as a share of its greatest. Bipeds stand straighter, as animals do.
-_BENT, _BENT_BIPED = 0.74, 0.94
+_BENT, _BENT_BIPED = 0.78, 0.94
+SAG = 0.14
+"""How far a standing robot's weight may bend a servo, in rad. With more, it sinks back."""
 _MARGIN = 0.08  # of a joint's range, which the stance keeps clear at either end
 _STARTS = 12
 _LEVEL = 0.03  # of a leg's length
@@ -51,6 +53,19 @@ def stands(model: mujoco.MjModel, qpos: Array, legs: list[Leg]) -> bool:
     return bool(np.ptp(bottoms) < _LEVEL * length and (hips - bottoms).mean() > 0.3 * length)
 
 
+def levers_of(leg: Leg, data: mujoco.MjData) -> Array:
+    """`(k, 3)`: how far its lowest point moves for a radian of each of its joints."""
+    points = placed(leg.balls, data)
+    foot = points[(points[:, 2] - leg.balls.radii).argmin()]
+    return np.cross(data.xaxis[leg.joints], foot - data.xanchor[leg.joints])
+
+
+def _sagging(leg: Leg, data: mujoco.MjData) -> Array:
+    """How far the foot moves when the joint with the greatest load gives way by `SAG`."""
+    levers = levers_of(leg, data)
+    return SAG * levers[:, 2] @ levers / max(np.abs(levers[:, 2]).max(), 1e-9)
+
+
 def within_ranges(model: mujoco.MjModel, qpos: Array, joints: list[int]) -> Array:
     """`qpos`, with these joints moved into their ranges."""
     qpos = qpos.copy()
@@ -82,8 +97,10 @@ def solve_stance(
         tips = np.array([solver.tip(qpos[solver.at]) for solver in solvers])
         bottoms = np.array([bottom_of(leg, data) for leg in legs])
         goals[:, 2] = tips[:, 2] + bottoms.max() - bottoms
-        if is_biped:
-            goals[:, 0] += data.subtree_com[base, 0] - tips[:, 0].mean()
+        # Servos give way under the load, and knees that all bend one way then shift the feet.
+        # That loads the hind legs more, which about doubles the shift.
+        shift = 0.0 if is_biped else 2 * np.mean([_sagging(leg, data)[0] for leg in legs])
+        goals[:, 0] += data.subtree_com[base, 0] - tips[:, 0].mean() - shift
         for solver, goal in zip(solvers, goals, strict=True):
             qpos[solver.at] = solver.near(goal, qpos[solver.at])
     for joint, twin in Reflection(model, rest, base).twins.items():  # make it exactly symmetric

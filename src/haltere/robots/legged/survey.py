@@ -18,6 +18,7 @@ from haltere.robots.legged.timestep import DT
 from haltere.robots.legged.trial import with_servos
 
 _LEG_SCALE, _OTHER_SCALE = 0.25, 0.05  # rad for a unit of action
+_BIPED_SCALES = 0.4, 0.2
 _SOLE = 0.01  # of a leg's length: a shape that comes so near the ground touches it
 
 
@@ -133,8 +134,13 @@ def _floor(robot: StandingRobot, findings: list[Finding]) -> str | None:
 
 
 def _scales(robot: StandingRobot) -> Array:
-    in_legs = np.isin(robot.joints, [joint for leg in robot.legs for joint in leg.joints])
-    slides = robot.model.jnt_type[robot.joints] == int(mujoco.mjtJoint.mjJNT_SLIDE)
-    return two_digits(
-        np.where(in_legs, _LEG_SCALE, _OTHER_SCALE) * np.where(slides, robot.length / 2, 1)
-    )
+    """A biped lifts a foot by far more of its hip's and its knee's pitch than of anything else."""
+    joints = robot.joints
+    in_legs = np.isin(joints, [joint for leg in robot.legs for joint in leg.joints])
+    scales = np.where(in_legs, _LEG_SCALE, _OTHER_SCALE)
+    if len(robot.legs) == 2:
+        is_pitch = abs(robot.data.xaxis[joints, 1]) > 0.7
+        is_ankle = robot.data.xanchor[joints, 2] < 0.25 * robot.length
+        scales[in_legs] = np.where(is_pitch & ~is_ankle, *_BIPED_SCALES)[in_legs]
+    slides = robot.model.jnt_type[joints] == int(mujoco.mjtJoint.mjJNT_SLIDE)
+    return two_digits(scales * np.where(slides, robot.length / 2, 1))

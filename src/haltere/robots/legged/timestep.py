@@ -14,8 +14,8 @@ REFERENCE = 0.002  # s
 _PHYSICS_STEPS = 2, 3, 4, 5  # in DT
 _INTEGRATORS = "implicitfast", "discrete"
 _TRIALS, _ACTIONS = 12, 8
-TOLERANCE = 0.2
-"""Of the joints' motion. With policies, errors of this size changed no score by much."""
+TOLERANCE = 0.25
+"""Of the joints' motion. Policies that learnt with such errors walked as well at 2 ms."""
 
 
 class Stepping(NamedTuple):

@@ -25,8 +25,7 @@ _OWN, _GIVEN = "The file's own", "As given"
 
 def with_servos(draft: Plan, robot: StandingRobot, hints: Hints) -> Plan:
     """The plan with its gains, its torque limits and its timestep."""
-    legs = [leg.joints for leg in robot.legs]
-    suited = suit_servos(robot.model, robot.data, robot.joints, legs, robot.length)
+    suited = suit_servos(robot.model, robot.data, robot.joints, robot.legs, robot.length)
     plan = dataclasses.replace(draft, kp=hints.kp, kv=hints.kv, max_force=hints.max_force)
     how = _OWN
     if not all(_has_servo(robot.model, joint) for joint in robot.joints):

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from haltere.robots.legged.plan import Plan
 from haltere.robots.legged.timestep import DT
@@ -12,6 +13,17 @@ from haltere.robots.legged.timestep import DT
 _TEMPLATE = Path(__file__).with_name("walk.py.txt")
 _WIDTH = 120
 _LEG = 0.42  # m. The recipe's numbers suit a leg of this length
+_TRAINING: dict[str, Any] = {
+    "symmetry": "network",
+    "num_envs": 256,
+    "iterations": 300,
+    "hidden": [128, 128],
+    "activation": "swish",
+    "gamma": 0.97,
+    "lam": 0.9,
+    "desired_kl": 0.03,
+}
+_BIPED_TRAINING = {"iterations": 900, "gamma": 0.975, "desired_kl": 0.04, "init_std": 0.6}
 
 
 def task_text(plan: Plan, out: Path) -> str:
@@ -19,38 +31,31 @@ def task_text(plan: Plan, out: Path) -> str:
     is_biped = len(plan.phases) == 2
     size = plan.leg_length / _LEG
     speed = min(size**0.5, 1.0)
-    gains = {"kp": plan.kp, "kv": plan.kv, "max_force": plan.max_force}
-    training = {
-        "symmetry": "network" if plan.is_symmetric else "none",
-        "iterations": 250 * (1 if plan.is_symmetric else 2) * (4 if is_biped else 1),
-        "num_envs": 256,
-        "hidden": [128, 128],
-        "gamma": 0.97,
-        "lam": 0.9,
-        "activation": "swish",
-        "desired_kl": 0.03,
-    }
+    motors = {"scale": plan.scale, "kp": plan.kp, "kv": plan.kv, "max_force": plan.max_force}
+    gait = {"period": round((0.54 if is_biped else 0.46) * size**0.5, 2), "phases": plan.phases}
+    training = _TRAINING | (_BIPED_TRAINING if is_biped else {})
+    if not plan.is_symmetric:
+        training |= {"symmetry": "none", "iterations": 2 * training["iterations"]}
     values = {
         "stance": plan.stance,
-        "gains": {name: value for name, value in gains.items() if value is not None},
+        "motors": {name: value for name, value in motors.items() if value is not None},
         "feet": plan.feet.names,
-        "period": round((0.54 if is_biped else 0.46) * size**0.5, 2),
-        "phases": plan.phases,
+        "gait": gait | ({"duty": 0.55} if is_biped else {}),
         "forward": _rounded(speed),
         "sideways": _rounded(speed / 2),
         "training": training,
         "base": plan.base,
         "start": round(plan.height + 0.02 * plan.leg_length, 3),
         "joints": plan.joints,
-        "scale": plan.scale,
         "soles": plan.soles,
         "trunk": plan.trunk,
         "push": _rounded(speed / 2),
-        "sensitivity": _rounded(0.25 * speed**2),
+        "sensitivity": _rounded(0.15 * speed**2),
         "lift": _rounded((0.11 if is_biped else 0.16) * plan.leg_length),
         "height": round(plan.height - 0.03 * plan.leg_length, 3),
         "height_weight": _rounded(-40 / size**2),
-        "jitter_weight": -0.01,
+        "rhythm_weight": 2.0 if is_biped else 1.0,
+        "lift_weight": -4.0 if is_biped else -2.0,
         "lowest": round(plan.height - 0.35 * plan.leg_length, 3),
     }
     steps = round(DT / plan.stepping.timestep)
@@ -63,7 +68,7 @@ def task_text(plan: Plan, out: Path) -> str:
     }
     literals = {name: _literal(value) for name, value in values.items()}
     literals["training"] = _wrapped(training, 24, 4)
-    for name in "stance", "gains":
+    for name in "stance", "motors":
         literals[name] = _wrapped(values[name], len(name) + 10)
     return Template(_TEMPLATE.read_text("utf-8")).substitute(literals | code)
 
