@@ -1,6 +1,6 @@
 """A trained quadruped's export, in a virtual environment of NumPy and onnxruntime alone.
 
-python benchmarks/deployed.py RUN
+python benchmarks/walking/deployed.py RUN
 """
 
 import subprocess
@@ -10,6 +10,8 @@ import venv
 from pathlib import Path
 
 import numpy as np
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from harness import finish, report
 
 from haltere.learn import export
@@ -62,6 +64,6 @@ if __name__ == "__main__":
             "Exported quadruped, error of targets", error, "{:.0e} rad", "1,000 steps", most=1e-5
         )
         report("Exported quadruped, a step", time, "{:.0f} µs", "", most=200)
-        example = Path(__file__).parents[1] / "examples" / "plain_mujoco.py"
+        example = Path(__file__).parents[2] / "examples" / "plain_mujoco.py"
         subprocess.run([sys.executable, example, folder, MODEL], check=True)
     finish()
