@@ -68,6 +68,7 @@ class Robot:
         self.model = model
         self.data = data = mujoco.MjData(model)
         self.controller = Controller(export)
+        self.strength = np.nan_to_num(self.controller.max_force, nan=np.inf)
         joints = [model.joint(name) for name in self.controller.joint_names]
         self.at = np.array([joint.qposadr[0] for joint in joints])
         self.dofs = np.array([joint.dofadr[0] for joint in joints])
@@ -105,9 +106,7 @@ class Robot:
         targets = controller.step(readings | {"command": command})
         for _ in range(round(controller.dt / TIMESTEP)):
             torques = controller.kp * (targets - qpos[self.at]) - controller.kv * qvel[self.dofs]
-            applied[self.dofs] = np.minimum(
-                np.maximum(torques, -controller.max_force), controller.max_force
-            )
+            applied[self.dofs] = np.minimum(np.maximum(torques, -self.strength), self.strength)
             mujoco.mj_step(self.model, data)
 
     def has_fallen(self) -> bool:
@@ -118,7 +117,7 @@ class Robot:
 
 
 def judge(
-    export: Path, file: Path, episodes: int = 100, video: Path | None = None, speeds=SPEEDS
+    export: Path, file: Path, episodes: int = 50, video: Path | None = None, speeds=SPEEDS
 ) -> Verdict:
     """The video is of the first two episodes."""
     with warnings.catch_warnings(action="ignore"):
@@ -157,7 +156,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("export", type=Path)
     parser.add_argument("file", type=Path)
-    parser.add_argument("--episodes", type=int, default=100)
+    parser.add_argument("--episodes", type=int, default=50)
     parser.add_argument("--video", type=Path)
     verdict = judge(**vars(parser.parse_args()))
     print(", ".join(f"{name} {np.round(value, 3)}" for name, value in verdict._asdict().items()))

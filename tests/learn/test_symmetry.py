@@ -24,11 +24,13 @@ from haltere.robots.quadruped import Quadruped
 SHORT = "--set", "num_envs=8", "--set", "steps_per_env=8", "--set", "video_seconds=0"
 
 
-def legged(xml, feet=".c", extra=None, height=0.42, **group):
+def legged(xml, feet=".c", extra=None, height=0.42, kp=20, **group):
     def declare(env):
         env.scene.add_floor()
+        for y in 0.33, -0.33:  # for the height scan
+            env.scene.spec.worldbody.add_geom(size=(0.1, 0, 0), pos=(0.4, y, 0))
         robot = {"entity": Entity(env, "hull", pos=(0, 0, height))}
-        motors = PositionActionManager(env, kp=20, kv=0.5, scale=0.3)
+        motors = PositionActionManager(env, kp=kp, kv=0.5, scale=0.3)
         env.command = VelocityCommandManager(env, {}, resample_time_sec=None)
         contacts = {"contacts": ContactManager(env, feet)}
         seen = {
@@ -39,6 +41,8 @@ def legged(xml, feet=".c", extra=None, height=0.42, **group):
             "angles": {"fn": terms.dofs_position_offset, "params": {"motors": motors}},
             "speeds": {"fn": terms.joint_vel, "clip": 3},
             "action": {"fn": terms.current_actions},
+            "torques": {"fn": motors.get_dofs_force, "scale": 0.1},
+            "scan": {"fn": terms.height_scan, "params": robot},
             "heights": {"fn": terms.feet_height, "params": contacts},
             "forces": {"fn": terms.contact_force, "params": contacts, "scale": 0.01},
         }
@@ -104,6 +108,7 @@ def test_a_term_of_ones_own_says_what_its_image_is(given, expected):
         (walker(), {"extra": own(mirror="action")}, "has 3 columns"),
         (walker(), {"extra": own(mirror="vector", clip=(0, 1))}, "clipped differently"),
         (walker(), {"extra": own(mirror="same", normalize=True)}, "statistics"),
+        (walker(), {"kp": {"p1": 5, ".*": 20}}, "'p1' has another stiffness"),
         (walker(), {"feet": "[pqr]c"}, "'rc' without its mirror image"),
         (walker(), {"concatenate": False}, "is a dict"),
         (walker(on_top=ARM.format(y=0.1)), {}, "'u0' has no mirror image"),
@@ -113,6 +118,17 @@ def test_a_term_of_ones_own_says_what_its_image_is(given, expected):
 def test_what_has_no_mirror_image_is_named(xml, options, message):
     with pytest.raises(ValueError, match=message):
         mirrors_of(legged(xml, **options), ["policy"])
+
+
+def test_a_body_to_one_side_is_not_its_own_image():
+    def declare(env):
+        Entity(env, "hull")
+        PositionActionManager(env, kp=20)
+        foot = {"fn": terms.entity_lin_vel, "params": {"entity": Entity(env, "pc")}}
+        ObservationManager(env, {"foot": foot})
+
+    with pytest.raises(ValueError, match="'pc', which lies or is turned to one side"):
+        mirrors_of(started(declare, walker()), ["policy"])
 
 
 def test_a_task_that_drives_no_legs_gives_its_actions_image():

@@ -80,7 +80,7 @@ def tumbling(**options):
         ({"geoms": ["heel", "geom#2"]}, [1, 3]),
         ({"geoms": "heel", "against": "floor"}, [1]),
         ({"sites": ["back", "front"]}, [1, 3]),
-        ({"sites": ["back", "front"], "against": "world"}, [1, 3]),
+        ({"sites": "dot", "against": "world"}, [4]),
         ({"sites": ["dot", "back"]}, [4, 1]),
         ({"subtrees": "bar"}, [4]),
         ({"bodies": "world", "against_subtree": "bar"}, [-4]),
@@ -95,6 +95,25 @@ def test_each_part_bears_its_share_of_the_weight(options, kilograms):
 def test_self_contact_takes_one_sensor():
     env, _ = measuring(CLAP, subtrees="trunk", against_subtree="trunk")
     assert env.world.model.nsensor == 1
+
+
+def test_a_subtrees_force_on_itself_is_no_net_force():
+    env, contacts = measuring(CLAP, subtrees=["trunk", "left_arm"])
+    for _ in range(25):
+        env.step([[5, 3]] * 3)
+    assert contacts.touched[0].tolist() == [False, True]
+    np.testing.assert_allclose(contacts.forces[0, 0], 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("options", [{"geoms": ["heel", "geom#2"]}, {"sites": "dot"}])
+def test_parts_stay_the_same_when_the_world_gains_objects_afterwards(options):
+    def declare(env):
+        ContactManager(env, **options)
+        env.scene.spec.worldbody.add_geom(size=(1, 0, 0), pos=(9, 9, 9))
+        env.scene.spec.worldbody.add_site(pos=(9, 9, 9))
+
+    later = started(declare, BAR).managers[0]
+    np.testing.assert_array_equal(later.positions, measuring(BAR, **options)[1].positions)
 
 
 def test_self_contacts_that_cancel_are_still_felt():
@@ -158,6 +177,7 @@ def test_positions_follow_a_write_to_the_state():
         ({}, "one of bodies, geoms"),
         ({"bodies": "bar", "geoms": "heel"}, "one of bodies, geoms"),
         ({"bodies": "barr"}, "did you mean 'bar'"),
+        ({"sites": "back", "against": "world"}, "inside the site 'back'"),
         ({"sites": "bak"}, "did you mean 'back'"),
         ({"bodies": "bar", "against": "world", "against_subtree": "bar"}, "not both"),
     ],

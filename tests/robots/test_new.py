@@ -19,6 +19,11 @@ from haltere.robots.legged.plan import Hints
 from haltere.robots.legged.survey import survey
 
 ARM_ON_A_BALL = f"<body><freejoint/><geom size='1'/>{ARM.format(y=0)}</body>"
+Y_UP = (
+    walker(on_top=ARM.format(y=0))
+    .replace("<freejoint/>", '<freejoint/><frame euler="-1.5708 0 0">')
+    .replace("</body></worldbody>", "</frame></body></worldbody>")
+)
 BENT = " ".join(["0 0.6 -1.2"] * 4)
 
 
@@ -87,6 +92,55 @@ def test_a_keyframe_that_stands_is_preferred_to_one_that_does_not():
     plan = planned(walker(after=keys))
     assert plan.stance == {".0": 0, ".1": 0.6, ".2": -1.2}
     assert plan.height == pytest.approx(0.4 * np.cos(0.6) + 0.02)
+
+
+def test_arms_on_a_waist_are_not_legs():
+    arms = re.findall(r'<body name="[pq]d".*?</body>\s*</body>', BIPED, re.DOTALL)
+    waist = (
+        '<joint axis="0 0 1"/><joint axis="1 0 0"/>'  # with which an arm has a leg's five joints
+    )
+    longer = "".join(arms).replace('range="-2 0"/>', 'range="-2 0"/><joint axis="1 0 0"/>')
+    chest = f'<body name="chest" pos="0 0 -0.1">{waist}<geom size="0.1"/>{longer.replace("0.35", "0.15")}</body>'
+    xml = BIPED.replace(arms[0], "").replace(arms[1], chest)
+    assert planned(xml).feet.names == ["pc", "qc"]
+
+
+def test_toes_belong_to_their_foot(tmp_path):
+    toe = """<body pos="0.12 0 -0.03"><joint axis="0 1 0"/>
+      <geom type="box" pos="0.03 0 0" size="0.02 0.04 0.01" mass="0.1"/></body>"""
+    env = at_start(written(tmp_path, BIPED.replace('mass="0.4"/>', f'mass="0.4"/>{toe}')))
+    assert env.feet.names == ["pc", "qc"]
+    assert np.count_nonzero(env.world.model.geom_contype) == 5  # with the floor
+    np.testing.assert_allclose(env.world.body_quat("pc|qc")[0], [[1, 0, 0, 0]] * 2, atol=0.01)
+
+
+def test_the_added_floor_answers_to_the_feets_masks(tmp_path):
+    env = written(tmp_path, walker(after='<default><geom contype="2" conaffinity="0"/></default>'))
+    idle(env, 25)
+    assert env.feet.in_contact.all()
+
+
+def test_a_footprint_frame_is_not_taken_for_the_trunk(tmp_path):
+    opening = '<body name="print"><freejoint/><body name="hull" pos="0 0 0.5">'
+    xml = walker().replace('<body name="hull" pos="0 0 0.5"><freejoint/>', opening)
+    env = at_start(written(tmp_path, xml.replace("</worldbody>", "</body></worldbody>")))
+    assert env.robot.name == "hull"
+    assert 0 < env.feet.positions[0, :, 2].min() < 0.02
+
+
+def test_damping_follows_a_given_stiffness():
+    assert planned(walker(), kp=40).kv == pytest.approx(2 * planned(walker(), kp=20).kv, rel=0.05)
+
+
+def test_servos_without_any_damping_are_given_some():
+    servos = "".join(f'<position joint="{leg}{i}" kp="20"/>' for leg in "pqrs" for i in range(3))
+    plan = planned(walker(after=f"<actuator>{servos}</actuator>"))
+    assert (plan.kp, plan.kv) == (None, planned(walker(), kp=20).kv)
+
+
+def test_a_written_task_can_be_profiled(tmp_path):
+    written(tmp_path, walker())
+    assert haltere("profile", "walk.py", "--minutes", 0.01) is None
 
 
 def test_joints_without_a_motor_start_as_the_keyframe_has_them(tmp_path):
@@ -160,6 +214,7 @@ def test_an_existing_file_is_left_alone(tmp_path):
         ),
         ("<mujoco><worldbody><body><geom size='1'/></body></worldbody></mujoco>", [], "no joints"),
         (walker().replace("<freejoint/>", "<joint type='slide'/>"), [], "jointed to the world"),
+        (Y_UP, [], "do not lie along the y axis of 'hull'"),
         (walker(), ["--feet", "ptip"], "two legs or more"),
         (walker(), ["--feet", "ptipp"], "unknown body"),
         (walker(), ["--base", "pa"], "such as 'hull'"),

@@ -5,7 +5,8 @@ import math
 import mujoco
 import numpy as np
 import pytest
-from support import ROBOT, idle, packaged, plain_mujoco, started
+from support import ROBOT, haltere, idle, packaged, plain_mujoco, started
+from walkers import walker
 
 from haltere import (
     ContactManager,
@@ -138,8 +139,15 @@ def test_gait_height_is_met_at_the_top_of_the_arc_in_mid_swing():
     env.world.qpos[:, 2] = 0.05
     env.world.qpos[:, 9] = 0.05 + np.array([0.08, 0.04, 0])
     np.testing.assert_allclose(
-        terms.gait_height(env.feet, **GAIT, target_height=0.08), [0, 0.125, 0.5], atol=1e-12
+        terms.gait_height(env.feet, **GAIT, target_height=0.08), [0, 0.125, 0.5], atol=1e-6
     )
+
+
+def test_a_foot_is_down_for_exactly_its_duty():
+    env = two_feet()
+    env.world.qpos[:, 9] = 9
+    shares = [idle(env) and terms.gait_phase(env.feet, 0.2, [0, 0.5])[0] for _ in range(60)]
+    assert sorted(shares) == [0] * 30 + [1] * 30
 
 
 def test_a_gait_needs_a_phase_for_each_foot():
@@ -171,6 +179,13 @@ def test_angular_momentum_is_mujocos():
     assert terms.angular_momentum_l2(env.managers[0])[1] == pytest.approx(
         sum(data.subtree_angmom[1] ** 2)
     )
+
+
+def test_the_spec_shows_the_floor(tmp_path, capsys):
+    (tmp_path / "robot.xml").write_text(walker())
+    assert haltere("new", tmp_path / "robot.xml", "--out", tmp_path / "walk.py") is None
+    assert haltere("spec", tmp_path / "walk.py") is None
+    assert "A step's reward is at least 0." in capsys.readouterr().out
 
 
 def test_a_floor_bounds_the_total_reward():

@@ -24,7 +24,7 @@ def described(
     labels: Sequence[str] | Callable[..., Sequence[str] | None] | None = None,
     source: str | Sequence[str] | None = None,
     offset: Callable[..., Array] | None = None,
-    mirror: str | Sequence[float] | None = None,
+    mirror: str | Sequence[float] | Callable[..., object] | None = None,
     cpu_only: bool = False,
 ) -> Callable[[F], F]:
     """Give a term's function its own `unit` and column `labels` for the spec.

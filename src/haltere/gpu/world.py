@@ -44,7 +44,17 @@ _STATE = (
 # State that starts at zero, whatever the model and the keyframe.
 _OWN_STATE = "overflow", "flexvert_lambda", "flexvert_conage"
 _FORCES = "sensordata", "actuator_force", "qfrc_actuator"
-_POSES = "xpos", "xquat", "xipos", "site_xpos", "geom_xpos", "geom_xquat", "subtree_com", "cvel"
+_POSES = (
+    "xpos",
+    "xquat",
+    "xipos",
+    "site_xpos",
+    "geom_xpos",
+    "geom_xquat",
+    "subtree_com",
+    "cvel",
+    "cinert",
+)
 # Saved states of the first release lack these, and `history`.
 _ADDED_LATER = "plastic", "userdata", "flexvert_lambda", "flexvert_conage"
 _FRAMES = "body_pos", "body_quat", "geom_pos", "geom_quat"

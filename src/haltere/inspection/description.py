@@ -201,6 +201,7 @@ def _rewards(env: BatchEnv) -> Iterator[Row]:
             per = "second" if manager.scale_by_dt else "step"
             for name, term in manager.terms.items():
                 row = {"name": name, "weight": term.weight, "per": per, "unit": term.unit}
+                row |= {} if manager.floor is None else {"floor": manager.floor}
                 yield row | {"doc": term.doc, "params": _numbers(term)}
 
 

@@ -12,7 +12,7 @@ from haltere.env.batch import BatchEnv
 from haltere.managers.acting.actions import ActionManager
 from haltere.managers.acting.joints import JointActionManager
 from haltere.managers.contacts import ContactManager
-from haltere.managers.entity import roaming_entity
+from haltere.managers.entity import Entity, roaming_entity
 from haltere.observation.manager import ObservationManager, groups_of
 from haltere.observation.term_stages import TermStages, sources_of
 from haltere.physics.model.parts import balls_of, placed
@@ -28,6 +28,7 @@ _BY_SOURCE = {
     "action": "action",
     "previous_action": "action",
 }
+_GAIN_TOLERANCE = 0.25
 _POSE_TOLERANCE = 0.02  # rad or m
 
 
@@ -88,8 +89,8 @@ class _Finder:
         env = self._env
         if (given := getattr(env, "mirror_action", None)) is not None:
             return _as_given("mirror_action", given, env.action_shape[-1])
-        managers = env.managers_of(ActionManager)
-        if not managers or not all(isinstance(each, JointActionManager) for each in managers):
+        managers = env.managers_of(JointActionManager)
+        if not managers or len(managers) < len(env.managers_of(ActionManager)):
             raise ValueError(
                 "the action does not go to joint managers alone: give the task a mirror_action"
             )
@@ -99,6 +100,9 @@ class _Finder:
         meanings = np.repeat([m.meaning for m in managers], [m.num_actions for m in managers])
         for name in np.array(names)[~np.isclose(abs(scale), abs(scale[mirror.order]))]:
             raise ValueError(f"the action of {str(name)!r} has another scale than its twin's")
+        kp = np.concatenate([to_numpy(manager.kp) for manager in managers])
+        for name in np.array(names)[~np.isclose(kp, kp[mirror.order], rtol=_GAIN_TOLERANCE)]:
+            raise ValueError(f"{str(name)!r} has another stiffness than its twin")
         for name in np.array(names)[meanings != meanings[mirror.order]]:
             raise ValueError(f"{str(name)!r} is driven in another way than its twin")
         return Mirror(mirror.order, mirror.signs * np.where(scale * scale[mirror.order] < 0, -1, 1))
@@ -111,6 +115,8 @@ class _Finder:
             raise ValueError(
                 f'{term.title} does not say what its mirror image is: give it a "mirror"'
             )
+        if "mirror" not in term.options:
+            self._require_central(term)
         if isinstance(given, str) and given == "action":
             mirror = self.action
         elif isinstance(given, str) and given == "joints":
@@ -125,6 +131,15 @@ class _Finder:
                 f"{term.title} has {stages.width} columns, and its mirror {len(mirror.order)}"
             )
         return _after_stages(term.title, stages, mirror)
+
+    def _require_central(self, term: Term) -> None:
+        """What a body senses is its own image only if that body is."""
+        for entity in (each for each in term.params.values() if isinstance(each, Entity)):
+            if not self._reflection.is_central(self._env.world.id("body", entity.name)):
+                raise ValueError(
+                    f"{term.title} is of {entity.name!r}, which lies or is turned to one side: "
+                    'give the term a "mirror"'
+                )
 
     def _of_joints(self, what: str, names: Sequence[str] | None) -> Mirror:
         if names is None or not set(names) <= set(self._joints):

@@ -132,6 +132,8 @@ def _info(keys: list[Row]) -> Table:
 def _rewards(terms: list[Row]) -> Table:
     rows = [[t["name"], f"{t['weight']:g}", t["unit"], _meaning(t)] for t in terms]
     note = f"Weights are per {terms[0]['per']}." if terms else "There are no reward terms."
+    if terms and "floor" in terms[0]:
+        note += f" A step's reward is at least {terms[0]['floor']:g}."
     return Table("Rewards", ["Term", "Weight", "Unit", "Meaning"], rows, note)
 
 

@@ -22,6 +22,7 @@ from haltere.learn.runs import Run
 from haltere.managers.acting.actions import ActionManager
 from haltere.managers.commands import CommandManager
 from haltere.managers.curriculum import CurriculumManager
+from haltere.managers.rewards import RewardManager
 from haltere.managers.term_managers import TermManager
 from haltere.observation.manager import ObservationManager, groups_of
 
@@ -162,6 +163,8 @@ def _tuning(manager: Manager) -> Entry:
             own[key] = value.shape[1:] if has_rows else value
     if isinstance(manager, ActionManager):
         own["delay_step"] = manager.delay_step
+    if isinstance(manager, RewardManager) and manager.floor is not None:
+        own["floor"] = manager.floor
     terms: dict[str, Term] = getattr(manager, "terms", {})
     return own | {"terms": [_term_tuning(term) for term in terms.values()]}
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import mujoco
 import numpy as np
 from array_api_compat import array_namespace
 
@@ -12,8 +13,17 @@ from haltere._util.names import Patterns
 from haltere.core.host import Manager, Row
 from haltere.managers.host import SimulatedHost
 from haltere.physics.lowest import LowestPoints
-from haltere.physics.model.parts import Kind, Part, body_of, geoms_of, is_marker
-from haltere.physics.model.scene import Scene, contact_sensor_name, names_in
+from haltere.physics.model.parts import (
+    Kind,
+    Part,
+    Touch,
+    body_of,
+    can_touch_itself,
+    geoms_of,
+    is_marker,
+    overlap,
+)
+from haltere.physics.model.scene import Scene, names_in
 
 _AIR, _CONTACT, _LAST_AIR, _LAST_CONTACT, _CHANGED = range(5)  # rows of the clocks
 LIFTED, LANDED, BOTH = -1, 1, 2  # in the row of what changed in the step
@@ -67,12 +77,8 @@ class ContactManager(Manager):
         partners = [] if against is None else scene.bodies_or_geoms(against)
         partners += [] if against_subtree is None else scene.parts("subtree", against_subtree)
         self.against = tuple(partner.label for partner in partners) or None
-        sensed = [_sensed_as(scene, part) for part in self.parts]
-        others: list[Part | None] = [*partners] or [None]
-        pairs = list(itertools.product(sensed, others))
-        scene.add_contact_sensors(pairs)
-        self._sensors = [contact_sensor_name(a.label, b.label if b else None) for a, b in pairs]
-        self._reversed = [bool(partners) and part.kind == "site" for part in sensed]
+        self._touches, self._signs = _touches_of(scene, self.parts, partners)
+        scene.add_contact_sensors(self._touches)
         super().__init__(env)
         self._key = f"haltere/contacts/{self._index}"
         self._norms = env.backend.kernel(_norms, _norms_portable)
@@ -83,18 +89,20 @@ class ContactManager(Manager):
 
     def build(self) -> None:
         world = self.env.world
+        self.parts = [_found_again(world.compiled, part) for part in self.parts]
         if not any(geoms_of(world.compiled, part).any() for part in self.parts):
             raise ValueError(f"none of {self.names} has a geom that collides")
         self._trail = self.env.force_trail("sensordata", world.compiled.nsensordata)
-        starts = [world.compiled.sensor(name).adr[0] for name in self._sensors]
-        self._sensor_columns = np.reshape(starts, (len(self.parts), -1, 1)) + np.arange(3)
+        columns = world.sensor_columns([touch.sensor_name for touch in self._touches])
+        self._sensor_columns = columns.reshape(len(self.parts), -1, 3)
+        self._weights = self.env.arrays.floats(self.env.arrays.constant(self._signs))
         self._columns = self.env.arrays.constant(self._sensor_columns)
         self._lowest = LowestPoints(world, self.parts, on_host=self.env.backend.on_host)
         # At each physics step: how long the flight was that ended, or minus that of the contact.
         self._ended = self.env.buffer(f"{self._key}/ended", (self.env.timing.step, len(self.names)))
 
     def sense(self) -> None:
-        norms = self._trail_norms(self._trail, self._columns)
+        norms = self._trail_norms(self._trail, self._columns, self._weights)
         timestep = self.env.timing.timestep
         self._advance_clocks(
             norms, self.threshold, timestep, self._clocks, self._peaks, self._ended
@@ -110,10 +118,10 @@ class ContactManager(Manager):
     @property
     def forces(self) -> Array:
         """`(N, k, 3)` net force on each part in world axes, N."""
-        forces = self.env.world.summed_forces(self._sensor_columns)
-        if any(self._reversed):
-            forces *= self.env.arrays.constant(np.where(self._reversed, -1.0, 1.0)[:, None])
-        return forces
+        summed = self.env.world.summed_forces
+        if self._signs[-1] < 0:
+            return summed(self._sensor_columns[:, :1]) - summed(self._sensor_columns[:, 1:])
+        return summed(self._sensor_columns)
 
     @property
     def positions(self) -> Array:
@@ -193,11 +201,38 @@ def _chosen(scene: Scene, given: dict[Kind, Patterns | None]) -> list[Part]:
     return scene.bodies_or_geoms(patterns) if kind == "body" else scene.parts(kind, patterns)
 
 
+def _touches_of(
+    scene: Scene, parts: list[Part], partners: list[Part]
+) -> tuple[list[Touch], list[float]]:
+    """As many sensors for each part, and the signs with which those add up to its force."""
+    model = scene.outline()
+    parts = [_sensed_as(scene, part) for part in parts]
+    if partners:
+        for site in (part for part in parts if part.kind == "site"):
+            raise ValueError(
+                f"MuJoCo cannot count the contacts inside the site {site.name!r} against a "
+                "partner: leave that out, or name the site's geoms"
+            )
+        pairs = itertools.product(parts, partners)
+        return [Touch(*pair, overlap(model, *pair)) for pair in pairs], [1.0] * len(partners)
+    if any(can_touch_itself(model, part) for part in parts):
+        # MuJoCo counts one side of each contact within a subtree, and the other would cancel it.
+        return [Touch(part, other) for part in parts for other in (None, part)], [1.0, -1.0]
+    return [Touch(part) for part in parts], [1.0]
+
+
 def _sensed_as(scene: Scene, part: Part) -> Part:
     if part.kind != "site" or not is_marker(model := scene.compiled(), part):
         return part
+    scene.fix_name(part)
     body = body_of(model, part)
     return Part("body", body, names_in(model, "body")[body])
+
+
+def _found_again(model: mujoco.MjModel, part: Part) -> Part:
+    """What was added to the scene after the manager, such as a terrain, has changed the ids."""
+    find = model.body if part.kind == "subtree" else getattr(model, part.kind)
+    return Part(part.kind, find(part.name).id, part.name)
 
 
 @kernel
@@ -216,21 +251,23 @@ def _norms_portable(forces: Array) -> Array:
 
 
 @kernel
-def _trail_norms(trail: Array, columns: Array) -> Array:
+def _trail_norms(trail: Array, columns: Array, signs: Array) -> Array:
     """`(N, physics_steps, k)` sizes of the force on each part, from all of its partners."""
     out = np.empty((trail.shape[0], trail.shape[1], len(columns)))
     for i, step, k in np.ndindex(out.shape):
         x = y = z = 0.0
         for partner in range(columns.shape[1]):
-            x += trail[i, step, columns[k, partner, 0]]
-            y += trail[i, step, columns[k, partner, 1]]
-            z += trail[i, step, columns[k, partner, 2]]
+            x += signs[partner] * trail[i, step, columns[k, partner, 0]]
+            y += signs[partner] * trail[i, step, columns[k, partner, 1]]
+            z += signs[partner] * trail[i, step, columns[k, partner, 2]]
         out[i, step, k] = math.sqrt(x * x + y * y + z * z)
     return out
 
 
-def _trail_norms_portable(trail: Array, columns: Array) -> Array:
-    return _norms_portable(array_namespace(trail).sum(trail[:, :, columns], axis=3))
+def _trail_norms_portable(trail: Array, columns: Array, signs: Array) -> Array:
+    return _norms_portable(
+        array_namespace(trail).sum(trail[:, :, columns] * signs[:, None], axis=3)
+    )
 
 
 @kernel

@@ -71,8 +71,11 @@ class LowestPoints:
         xp = arrays.xp
         points = []
         for bodies, centres, radii in self._balls:
-            turns = arrays.take(world.xmat, bodies, 1).reshape(world.num_envs, -1, 3, 3)
-            arms = xp.sum(turns * arrays.constant(centres)[:, None], axis=-1)
+            quat = arrays.take(world.xquat, bodies, 1)
+            axis = quat[..., 1:]
+            offsets = xp.broadcast_to(arrays.constant(centres), axis.shape)
+            across = 2 * arrays.cross(axis, offsets)
+            arms = offsets + quat[..., :1] * across + arrays.cross(axis, across)
             pos = arrays.take(world.xpos, bodies, 1) + arms
             # MuJoCo gives the velocity of the point at the whole robot's centre of mass.
             middle = arrays.take(world.subtree_com, world.compiled.body_rootid[bodies], 1)

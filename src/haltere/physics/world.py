@@ -11,10 +11,10 @@ from haltere._util.names import Patterns, match
 from haltere.core.arrays import NUMPY, Arrays
 from haltere.physics.delays import keep_on_time
 from haltere.physics.model.friction import with_added_pairs
+from haltere.physics.model.parts import contact_sensor_name
 from haltere.physics.model.scene import (
     ModelSource,
     Scene,
-    contact_sensor_name,
     names_in,
     scalar_joints,
 )

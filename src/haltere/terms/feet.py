@@ -18,6 +18,7 @@ from haltere.managers.host import SimulatedHost
 from haltere.managers.terrain import TerrainManager
 from haltere.terms.sums import sizes, squares, sum_where
 
+_NUDGE = 1e-4  # of a turn, so that rounding does not decide a step that falls on a touchdown
 _STANDING = -1.0  # in place of the turns that a gait has made
 
 
@@ -153,6 +154,7 @@ def _swing_progress(
     if number("duty", duty, 0, 1) == 1:
         raise ValueError("duty must be below 1, or no foot would swing")
     turns = env.episode_length * (env.dt / positive("period", period))
+    turns = turns + _NUDGE
     if command is not None:
         turns = env.xp.where(squares(command.command) > threshold**2, turns, _STANDING)
     progress = env.backend.kernel(_progress, _progress_portable)

@@ -215,6 +215,15 @@ def _grid_labels(
     return [f"x{x:+.6g}.y{y:+.6g}" for x, y in _grid(size, spacing, offset).round(12) + 0]
 
 
+def _grid_mirror(
+    size: Sequence[float] = (1.6, 1.0), spacing: float = 0.1, offset: Sequence[float] = (0.0, 0.0)
+) -> dict[str, Array] | None:
+    """Each row of the grid is reversed. A grid that lies to one side has no image."""
+    points = _grid(size, spacing, offset)
+    order = np.arange(len(points)).reshape(len(set(points[:, 0])), -1)[:, ::-1].ravel()
+    return None if offset[1] else {"order": order}
+
+
 def _scanner(
     world: World,
     body: str,
@@ -266,7 +275,7 @@ def _heights_above(entity: Entity, grid: Array, ground: Callable[[Array], Array]
     return pos[:, 2:] - ground(points)
 
 
-@described(unit="m", labels=_grid_labels)
+@described(unit="m", labels=_grid_labels, mirror=_grid_mirror)
 def height_scan(
     entity: Entity,
     *,

@@ -11,7 +11,8 @@ from haltere._util.jit import kernel
 from haltere.core.term import described
 from haltere.fly.body import anatomy
 from haltere.fly.body.body import FlyBody
-from haltere.physics.model.scene import Scene, contact_sensor_name
+from haltere.physics.model.parts import contact_sensor_name
+from haltere.physics.model.scene import Scene
 from haltere.physics.rays import Source
 
 _XYZ = "x", "y", "z"

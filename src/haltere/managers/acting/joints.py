@@ -160,7 +160,9 @@ class JointActionManager(ControlManager):
         """Joint velocities."""
         return self.env.arrays.take(self.env.world.qvel, self.dof_ids, 1)
 
-    @described(unit=lambda self: self.unit_of("N m", "N"), labels=lambda self: self.names)
+    @described(
+        unit=lambda self: self.unit_of("N m", "N"), labels=lambda self: self.names, mirror="joints"
+    )
     def get_dofs_force(self) -> Array:
         """What the motors applied in the last physics step."""
         world = self.env.world

@@ -32,6 +32,22 @@ class Part(NamedTuple):
         return self.name if self.kind == "body" else f"{self.kind}:{self.name}"
 
 
+class Touch(NamedTuple):
+    """What a contact sensor measures: the force on a part from a partner, or from anything.
+
+    It is the net force, or that of the `strongest` contact.
+    """
+
+    part: Part
+    partner: Part | None = None
+    strongest: bool = False
+
+    @property
+    def sensor_name(self) -> str:
+        name = contact_sensor_name(self.part.label, self.partner.label if self.partner else None)
+        return f"{name}/strongest" if self.strongest else name
+
+
 class Balls(NamedTuple):
     """Spheres whose convex hull is a shape. A box's corners, for one, are balls of radius 0.
 
@@ -43,6 +59,10 @@ class Balls(NamedTuple):
     bodies: Array
     centres: Array
     radii: Array
+
+
+def contact_sensor_name(body: str, partner: str | None) -> str:
+    return f"contact/{body}" if partner is None else f"contact/{body}/against/{partner}"
 
 
 def bodies_under(model: mujoco.MjModel, top: int) -> Array:
@@ -76,6 +96,11 @@ def overlap(model: mujoco.MjModel, part: Part, other: Part | None) -> bool:
     if other is None or not part.kind == other.kind == "subtree":
         return False
     return bool((bodies_under(model, part.id) & bodies_under(model, other.id)).any())
+
+
+def can_touch_itself(model: mujoco.MjModel, part: Part) -> bool:
+    """Whether it has shapes on bodies that move against each other."""
+    return len(set(model.body_weldid[model.geom_bodyid[geoms_of(model, part)]])) > 1
 
 
 def is_marker(model: mujoco.MjModel, site: Part) -> bool:

@@ -23,17 +23,20 @@ class Twin(NamedTuple):
 class Reflection:
     """A robot in a symmetric pose, seen in a mirror that swaps its base's left and right.
 
+    Args:
+        across: Which of the base's axes runs from its right to its left.
+
     Attributes:
         twins: For each joint that has a mirror image.
     """
 
-    def __init__(self, model: mujoco.MjModel, qpos: Array, base: int) -> None:
+    def __init__(self, model: mujoco.MjModel, qpos: Array, base: int, *, across: int = 1) -> None:
         self._model = model
         self.data = data = mujoco.MjData(model)
         data.qpos = qpos
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
-        self._turn = data.xmat[base].reshape(3, 3)
+        self._turn = np.roll(data.xmat[base].reshape(3, 3), 1 - across, axis=1)
         own = model.body_rootid == model.body_rootid[base] if base else np.arange(model.nbody) > 0
         joints = np.flatnonzero(own[model.jnt_bodyid])
         # The mirror stands between the joints, wherever the file has put the base's origin.
@@ -45,6 +48,12 @@ class Reflection:
             self._middle[1] = (sideways.min() + sideways.max()) / 2
         self._tolerance = _NEAR * float(np.ptp(points, axis=0).max()) if len(points) else 0.0
         self.twins = self._pair(joints.tolist())
+
+    def is_central(self, body: int) -> bool:
+        """Whether a body lies in the mirror, with its y axis across it."""
+        across = self.data.xmat[body].reshape(3, 3)[:, 1] @ self._turn[:, 1]
+        aside = self._local(self.data.xpos[body])[1]
+        return bool(abs(across) > _PARALLEL and abs(aside) <= self._tolerance)
 
     def partners(self, points: Array) -> list[int | None]:
         """For each of `(n, 3)` points of the world, the one at its mirror image, if any."""
@@ -88,7 +97,8 @@ class Reflection:
         anchor, other_anchor = self._local(data.xanchor[[joint, other]])
         gap = anchor * LEFT_RIGHT - other_anchor
         load, other_load = self._local(data.subtree_com[model.jnt_bodyid[[joint, other]]])
-        load_gap = float(np.linalg.norm(load * LEFT_RIGHT - other_load))
+        # Files often give both sides the same link, whose mass is then not quite mirrored.
+        load_gap = float(np.linalg.norm(load * LEFT_RIGHT - other_load)) / 2
         if kind == mujoco.mjtJoint.mjJNT_BALL:
             return max(float(np.linalg.norm(gap)), load_gap), 1.0
         axis, other_axis = data.xaxis[[joint, other]] @ self._turn

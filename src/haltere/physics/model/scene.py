@@ -18,7 +18,7 @@ from haltere.physics.model.colliding import solid_geoms, stop_colliding
 from haltere.physics.model.compiling import Compiler
 from haltere.physics.model.frozen import read_only
 from haltere.physics.model.inertia import TOKEN
-from haltere.physics.model.parts import Kind, Part, body_of, overlap
+from haltere.physics.model.parts import Kind, Part, Touch, body_of
 
 ModelSource: TypeAlias = str | os.PathLike[str] | mujoco.MjSpec | mujoco.MjModel
 
@@ -80,10 +80,6 @@ def floors_in(model: mujoco.MjModel) -> list[int]:
     mujoco.mj_kinematics(model, data)
     planes = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
     return np.flatnonzero(planes & np.isclose(data.geom_xmat[:, 8], 1)).tolist()
-
-
-def contact_sensor_name(body: str, partner: str | None) -> str:
-    return f"contact/{body}" if partner is None else f"contact/{body}/against/{partner}"
 
 
 class Scene:
@@ -298,26 +294,24 @@ class Scene:
     def sense_contacts(self, bodies: Patterns, against: Patterns | None = None) -> None:
         """Add the sensors that `World.contact_force` reads for the same arguments."""
         partners = [None] if against is None else self.parts("body", against)
-        self.add_contact_sensors(itertools.product(self.parts("body", bodies), partners))
+        pairs = itertools.product(self.parts("body", bodies), partners)
+        self.add_contact_sensors([Touch(*pair) for pair in pairs])
 
-    def add_contact_sensors(self, pairs: Iterable[tuple[Part, Part | None]]) -> None:
-        """For each part, a sensor of the net force on it from a partner, or from anything.
-
-        A site with a partner gives the force on that partner. Subtrees that `overlap` give their
-        strongest contact, since a robot's forces on itself add up to nothing.
-        """
+    def add_contact_sensors(self, touches: Iterable[Touch]) -> None:
+        """A sensor for each that has none yet. A site can have no partner."""
         model = self.outline()
         bodies = names_in(model, "body")
         present = set(names_in(model, "sensor"))
         if self.option.disableflags & int(mujoco.mjtDisableBit.mjDSBL_SENSOR):
             self.option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
             self.changes.append("Sensors are enabled, since contacts are measured by them.")
-        for part, partner in pairs:
-            name = contact_sensor_name(part.label, partner.label if partner else None)
+        for touch in touches:
+            part, partner, strongest = touch
+            name = touch.sensor_name
             if name in present:
                 continue
             present.add(name)
-            reduce = _STRONGEST if overlap(model, part, partner) else _NET_FORCE
+            reduce = _STRONGEST if strongest else _NET_FORCE
             sensor = self._editable("be given contact sensors").add_sensor(
                 name=name, type=mujoco.mjtSensor.mjSENS_CONTACT, intprm=(_FORCE, reduce, 1)
             )
@@ -326,12 +320,17 @@ class Scene:
             first, second = partner, part
             if part.kind == "site":
                 body = body_of(model, part)
-                first, second = part, partner or Part("body", body, bodies[body])
+                first, second = part, Part("body", body, bodies[body])
             sensor.reftype = _SENSED[second.kind]
-            sensor.refname = self._named(second)
+            sensor.refname = self.fix_name(second)
             if first is not None:
                 sensor.objtype = _SENSED[first.kind]
-                sensor.objname = self._named(first)
+                sensor.objname = self.fix_name(first)
+
+    def fix_name(self, part: Part) -> str:
+        """Give a part that has no name its stand-in for good, since later additions change ids."""
+        self._element("body" if part.kind == "subtree" else part.kind, part.id).name = part.name
+        return part.name
 
     def allow_off_centre(self, bodies: Patterns) -> None:
         """Stop MuJoCo from assuming that a lone body's centre of mass is at its origin."""
@@ -388,11 +387,6 @@ class Scene:
             friction=(0, 0, 0) if slippery and takes_larger else None,
             group=0,
         )
-
-    def _named(self, part: Part) -> str:
-        """A sensor finds its objects by name, so one that has none is given its stand-in."""
-        self._element("body" if part.kind == "subtree" else part.kind, part.id).name = part.name
-        return part.name
 
     def _element(self, kind: str, index: int) -> mujoco.MjsBody | mujoco.MjsGeom | mujoco.MjsJoint:
         elements = getattr(self.spec, "bodies" if kind == "body" else f"{kind}s")

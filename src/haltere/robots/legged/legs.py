@@ -1,5 +1,6 @@
 """Finding a robot's base and legs from its shape alone."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import mujoco
@@ -20,6 +21,7 @@ from haltere.physics.model.scene import names_in
 
 _HINGE, _SLIDE = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
 _LEAST_JOINTS = 2  # of a leg
+_FLAT = 0.02  # of a leg's length, by which a heel may be higher than its toes
 _LEVEL = 0.15  # feet reach as low as the lowest, to within this share of a leg's length
 
 
@@ -56,31 +58,35 @@ def find_legs(model: mujoco.MjModel, data: mujoco.MjData, base: int) -> list[Leg
 
     The base is upright in that pose. An arm differs from a leg by its shoulder's height.
     """
-    limbs = [
-        geoms for geoms in _limb_ends(model, base) if len(_chain(model, geoms)) >= _LEAST_JOINTS
-    ]
+    ends = _with_toes_joined(model, _limb_ends(model, base))
+    limbs = [geoms for geoms in ends if len(_chain(model, geoms)) >= _LEAST_JOINTS]
     if not limbs:
         raise ValueError(
             "found no limb of two joints or more with a shape that collides: give the feet "
             "collision shapes in the file, or name those of shorter legs with --feet"
         )
-    bottoms, lengths, hips, counts = np.array([_measures(model, data, geoms) for geoms in limbs]).T
+    chains = _own_chains(model, limbs)
+    measures = [_measures(model, data, *limb) for limb in zip(limbs, chains, strict=True)]
+    bottoms, lengths, hips, counts = np.array(measures).T
     lowest = bottoms.argmin()
     near = _LEVEL * lengths[lowest]
     alike = (counts == counts[lowest]) & (abs(lengths - lengths[lowest]) < near)
     is_leg = (bottoms < bottoms[lowest] + near) | (alike & (abs(hips - hips[lowest]) < near))
-    feet = _with_toes_joined(model, [limbs[i] for i in np.flatnonzero(is_leg)])
+    feet = [limbs[i] for i in np.flatnonzero(is_leg)]
     if len(feet) < 2:
         raise ValueError(
             "found fewer than two limbs that reach the ground together: name the feet with --feet, "
             "or give a standing pose with --keyframe or --pose"
         )
+    if len(feet) == 2:
+        feet = [_with_heel(model, data, geoms, _FLAT * lengths[lowest]) for geoms in feet]
     return _legs(model, feet)
 
 
 def legs_of(model: mujoco.MjModel, feet: list[Part], base: int) -> list[Leg]:
     """The legs of feet that the user has named."""
-    masks = [geoms_of(model, foot) for foot in feet]
+    whole = [foot if foot.kind == "geom" else Part("subtree", foot.id, foot.name) for foot in feet]
+    masks = [geoms_of(model, foot) for foot in whole]
     for foot, geoms in zip(feet, masks, strict=True):
         if model.body_rootid[body_of(model, foot)] != base:
             raise ValueError(f"--feet: {foot.name!r} is not a part of the robot")
@@ -96,11 +102,9 @@ def legs_of(model: mujoco.MjModel, feet: list[Part], base: int) -> list[Leg]:
 
 
 def _legs(model: mujoco.MjModel, feet: list[Array]) -> list[Leg]:
-    chains = [_chain(model, geoms) for geoms in feet]
-    uses = np.bincount([joint for chain in chains for joint in chain], minlength=model.njnt)
     legs = [
-        Leg([joint for joint in chain if uses[joint] == 1], geoms, balls_of_geoms(model, geoms))
-        for chain, geoms in zip(chains, feet, strict=True)
+        Leg(chain, geoms, balls_of_geoms(model, geoms))
+        for chain, geoms in zip(_own_chains(model, feet), feet, strict=True)
     ]
     for leg in legs:
         if not leg.joints:
@@ -111,14 +115,39 @@ def _legs(model: mujoco.MjModel, feet: list[Array]) -> list[Leg]:
     return legs
 
 
-def _measures(model: mujoco.MjModel, data: mujoco.MjData, geoms: Array) -> list[float]:
-    """A limb's lowest height, its length link by link, its root's height and its joints' number."""
+def _own_chains(model: mujoco.MjModel, ends: list[Array]) -> list[list[int]]:
+    """For each end, the joints that move it and no other. A waist belongs to neither arm."""
+    chains = [_chain(model, geoms) for geoms in ends]
+    uses = Counter(joint for chain in chains for joint in chain)
+    return [[joint for joint in chain if uses[joint] == 1] for chain in chains]
+
+
+def _with_heel(model: mujoco.MjModel, data: mujoco.MjData, geoms: Array, level: float) -> Array:
+    """If the part before these shapes lies as low as they do, they are the toes of that foot."""
+    chain = _chain(model, geoms)
+    solid = solid_geoms(model)
+    for joint in reversed(chain[_LEAST_JOINTS:]):
+        foot = solid & bodies_under(model, model.jnt_bodyid[joint])[model.geom_bodyid]
+        if (foot & ~geoms).any():
+            is_flat = _bottom(model, data, foot & ~geoms) < _bottom(model, data, geoms) + level
+            return foot if is_flat else geoms
+    return geoms
+
+
+def _bottom(model: mujoco.MjModel, data: mujoco.MjData, geoms: Array) -> float:
     balls = balls_of_geoms(model, geoms)
-    points = placed(balls, data)
-    anchors = data.xanchor[_chain(model, geoms)]
+    return float((placed(balls, data)[:, 2] - balls.radii).min())
+
+
+def _measures(
+    model: mujoco.MjModel, data: mujoco.MjData, geoms: Array, joints: list[int]
+) -> list[float]:
+    """A limb's lowest height, its length link by link, its root's height and its joints' number."""
+    points = placed(balls_of_geoms(model, geoms), data)
+    anchors = data.xanchor[joints or _chain(model, geoms)]
     links = np.linalg.norm(np.diff(anchors, axis=0), axis=1).sum()
     reach = np.linalg.norm(points - anchors[-1], axis=1).max()
-    return [(points[:, 2] - balls.radii).min(), links + reach, anchors[0, 2], len(anchors)]
+    return [_bottom(model, data, geoms), links + reach, anchors[0, 2], len(anchors)]
 
 
 def _limb_ends(model: mujoco.MjModel, base: int) -> list[Array]:

@@ -51,7 +51,10 @@ class Plan:
         floor: The `Scene` method that gives the task its floor, unless the file's own serves.
         keyframe: For the joints that are not driven, if there are any.
         trunk: The heaviest body that is fixed to the base.
-        height: Of the base, standing.
+        floor_masks: The `contype` and `conaffinity` that an added floor needs, if not the usual.
+        base: The body whose motion counts.
+        height: Of that body, standing.
+        start: Of the robot's topmost body, standing.
         leg_length: Of a straight leg.
         soles: The bodies that touch the ground.
         phases: When each foot lands, as a share of the gait's period.
@@ -60,10 +63,12 @@ class Plan:
 
     file: ModelFile
     floor: str | None
+    floor_masks: dict[str, int]
     keyframe: str | None
     base: str
     trunk: str
     height: float
+    start: float
     leg_length: float
     feet: Feet
     soles: str

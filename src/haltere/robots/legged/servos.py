@@ -11,9 +11,7 @@ from haltere.robots.legged.legs import Leg
 from haltere.robots.legged.stance import SAG, levers_of
 
 GRAVITY = 9.81  # m/s²
-_DAMPING_TIME = (
-    0.04  # kv / kp for a leg of 1 m, in s. Like a pendulum's period, it goes with √length
-)
+_DAMPING_TIME = 0.04  # s: kv / kp for a leg of 1 m. Like a pendulum's period, it goes with √length
 _SWING = 150.0  # the least kp / armature for a leg of 1 m, 1/s², with which it keeps up with a gait
 _ROBOT_PERIOD = 0.002  # s. Gains must be stable in a plain loop that computes torques this often
 _STABLE = 0.6  # of the limit of that loop's stability
@@ -34,12 +32,13 @@ def suit_servos(
     joints: list[int],
     legs: list[Leg],
     length: float,
+    stiffness: Array | None,
 ) -> Servos:
     """For a robot that stands in `data`, on `legs` of this `length`.
 
     A leg's joints are stiff enough to carry the robot on half of its feet, to sag little while it
     stands, and to swing their rotors. Any other joint holds what hangs from it to within a fifth
-    of a radian.
+    of a radian. If their `stiffness` is given, only the damping is chosen.
     """
     weight = GRAVITY * model.body_subtreemass[model.body_rootid[model.jnt_bodyid[joints[0]]]]
     torque = weight * length / max(len(legs) // 2, 2)
@@ -63,6 +62,7 @@ def suit_servos(
     mujoco.mj_forward(model, data)
     dofs = model.jnt_dofadr[joints]
     kp = np.maximum(kp, in_legs * model.dof_armature[dofs] * _SWING / length)
+    kp = kp if stiffness is None else stiffness.copy()
     kv = kp * _DAMPING_TIME * length**0.5
     _stabilise(model, data, joints, kp, kv)
     return Servos(kp, kv, max_force)

@@ -41,6 +41,8 @@ def length_of(leg: Leg, data: mujoco.MjData) -> float:
     downward = np.abs(steps[:, 2])
     if len(steps) > 2:  # the first link of a hip mostly points sideways
         across[0] = downward[0]
+    if across[-1] < 0.3 * across[:-1].sum():  # and a flat foot points forward
+        across[-1] = downward[-1]
     return float(np.maximum(across, downward).sum())
 
 

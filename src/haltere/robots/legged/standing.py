@@ -10,6 +10,7 @@ from haltere._util.checks import Array, number
 from haltere._util.names import match
 from haltere.physics.files.model_file import ModelFile
 from haltere.physics.model.placement import is_free
+from haltere.physics.model.reflection import Reflection
 from haltere.physics.model.scene import Scene, joint_actuators, names_in
 from haltere.robots.legged import stance
 from haltere.robots.legged.legs import Leg, find_base, find_legs, legs_of, scalar_joints_of
@@ -25,6 +26,7 @@ class StandingRobot:
     Attributes:
         file: As given, or with its inertia repaired.
         base: The id of the robot's topmost body.
+        centre: That of the body whose motion and height count, which is nearly always the base.
         joints: The ids of the joints to drive.
         keyframe: The one that the standing pose is from, if any.
         qpos: The standing pose, on the plane z = 0. `data` is in that pose.
@@ -41,6 +43,7 @@ class StandingRobot:
         self.body_names = names_in(self.model, "body")
         self.joints = self._driven_joints()
         self._given = self._given_angles()
+        self._require_usual_axes()
         self.keyframe: str | None = None
         self.legs, self.qpos, how = self._from_keyframe() or self._solved()
         at = self.model.jnt_qposadr[self.joints]
@@ -50,7 +53,8 @@ class StandingRobot:
         self.qpos[self._base_at + 2] = self.height
         self.data = stance.posed(self.model, self.qpos)
         self.length = float(np.mean([stance.length_of(leg, self.data) for leg in self.legs]))
-        value = f"base {self.height:.3f} m high"
+        self.centre = self._centre()
+        value = f"{self.body_names[self.centre]} {self.data.xpos[self.centre, 2]:.3f} m high"
         findings.append(Finding("Standing pose", value, how, "--keyframe, --pose"))
 
     def setting(self, values: Array) -> Setting:
@@ -129,6 +133,29 @@ class StandingRobot:
                 )
         return angles
 
+    def _require_usual_axes(self) -> None:
+        """Commands and gravity are read in the base's axes, so those cannot be chosen anew here."""
+        rest = self._upright(self.model.qpos0)
+        pairs = []
+        for axis in range(3):
+            twins = Reflection(self.model, rest, self.base, across=axis).twins
+            pairs.append(sum(joint != twin.joint for joint, twin in twins.items()))
+        if 2 * pairs[1] < max(pairs) >= 4:
+            raise ValueError(
+                f"the robot's left and right do not lie along the y axis of "
+                f"{self.body_names[self.base]!r}, and a task needs x forward, y left and z up: in "
+                "the file, fix that body to a new topmost one that has those axes"
+            )
+
+    def _centre(self) -> int:
+        """The base, unless that is a mere frame far from the hips, such as a ROS footprint."""
+        model, data = self.model, self.data
+        hips = data.xanchor[[leg.joints[0] for leg in self.legs]].mean(axis=0)
+        gaps = np.linalg.norm(data.xpos - hips, axis=1)
+        is_fixed = (model.body_weldid == self.base) & np.isclose(abs(data.xquat[:, 0]), 1)
+        nearest = int(np.where(is_fixed, gaps, np.inf).argmin())
+        return nearest if gaps[self.base] - gaps[nearest] > 0.5 * self.length else self.base
+
     def _from_keyframe(self) -> tuple[list[Leg], Array, str] | None:
         model = self.model
         keys = names_in(model, "keyframe")
@@ -159,8 +186,8 @@ class StandingRobot:
         qpos = stance.solve_stance(self.model, rest, legs, self.base, free)
         if not stance.stands(self.model, qpos, legs):
             raise ValueError(
-                "found no pose in which all feet are level beneath the base, whose z axis must "
-                "point up: give the joints' angles with --pose, or name the feet with --feet"
+                "found no pose in which all feet are level beneath the base, which must have x "
+                "forward and z up: give the joints' angles with --pose, or the feet with --feet"
             )
         return legs, qpos, "Solved, since no keyframe stands"
 

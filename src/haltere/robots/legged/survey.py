@@ -39,13 +39,16 @@ def survey(file: ModelFile, hints: Hints) -> Plan:
     findings.append(symmetry := _symmetry(robot, phases))
     fixed = np.flatnonzero(model.body_weldid == robot.base)
     sole_bodies = np.unique(model.geom_bodyid[np.any(soles, axis=0)])
+    floor = _floor(robot, findings)
     draft = Plan(
         file=robot.file,
-        floor=_floor(robot, findings),
+        floor=floor,
+        floor_masks=_floor_masks(robot, np.any(soles, axis=0)) if floor else {},
         keyframe=robot.keyframe if model.njnt > 1 + len(robot.joints) else None,
-        base=robot.body_names[robot.base],
+        base=robot.body_names[robot.centre],
         trunk=robot.body_names[fixed[model.body_mass[fixed].argmax()]],
-        height=robot.height,
+        height=float(robot.data.xpos[robot.centre, 2]),
+        start=robot.height,
         leg_length=robot.length,
         feet=feet,
         soles=pattern_for([robot.body_names[body] for body in sole_bodies], robot.body_names),
@@ -131,6 +134,16 @@ def _floor(robot: StandingRobot, findings: list[Finding]) -> str | None:
         findings.append(Finding("Floor", "replaced", "The file's is not at a height of 0"))
         return "replace_floor"
     return None
+
+
+def _floor_masks(robot: StandingRobot, soles: Array) -> dict[str, int]:
+    """A file may give its feet masks that only its maker's own floor answers to."""
+    types = robot.model.geom_contype[soles]
+    affinities = robot.model.geom_conaffinity[soles]
+    if ((types | affinities) & 1).all():
+        return {}
+    masks = {"contype": affinities, "conaffinity": types}
+    return {name: int(np.bitwise_or.reduce(bits)) | 1 for name, bits in masks.items()}
 
 
 def _scales(robot: StandingRobot) -> Array:

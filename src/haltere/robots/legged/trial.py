@@ -11,6 +11,7 @@ from haltere import terms
 from haltere._util.checks import Array
 from haltere.env.managed import ManagedEnvironment
 from haltere.managers.acting.joint_actions import PositionActionManager
+from haltere.managers.contacts import ContactManager
 from haltere.managers.entity import Entity
 from haltere.observation.manager import ObservationManager
 from haltere.physics.model.scene import joint_actuators
@@ -18,25 +19,28 @@ from haltere.robots.legged.patterns import two_digits
 from haltere.robots.legged.plan import Finding, Hints, Plan
 from haltere.robots.legged.servos import suit_servos
 from haltere.robots.legged.standing import StandingRobot
-from haltere.robots.legged.timestep import REFERENCE, choose_stepping
+from haltere.robots.legged.timestep import DT, REFERENCE, choose_stepping
 
 _OWN, _GIVEN = "The file's own", "As given"
 
 
 def with_servos(draft: Plan, robot: StandingRobot, hints: Hints) -> Plan:
     """The plan with its gains, its torque limits and its timestep."""
-    suited = suit_servos(robot.model, robot.data, robot.joints, robot.legs, robot.length)
-    plan = dataclasses.replace(draft, kp=hints.kp, kv=hints.kv, max_force=hints.max_force)
-    how = _OWN
-    if not all(_has_servo(robot.model, joint) for joint in robot.joints):
-        how = "From its weight, its legs and its links' inertia"
-        kp = hints.kp or robot.setting(two_digits(suited.kp))
-        kv = robot.setting(two_digits(suited.kv)) if hints.kv is None else hints.kv
-        plan = dataclasses.replace(plan, kp=kp, kv=kv)
+    own_kp, own_kv = np.array([_own_gains(robot.model, joint) for joint in robot.joints]).T
+    keeps_kp = hints.kp is None and bool(own_kp.all())
+    keeps_kv = keeps_kp and bool(own_kv.any())
+    given = own_kp if keeps_kp else None if hints.kp is None else np.full(len(own_kp), hints.kp)
+    suited = suit_servos(robot.model, robot.data, robot.joints, robot.legs, robot.length, given)
+    kp = None if keeps_kp else robot.setting(two_digits(suited.kp))
+    kv = None if keeps_kv else robot.setting(two_digits(suited.kv))
+    plan = dataclasses.replace(
+        draft, kp=hints.kp or kp, kv=kv if hints.kv is None else hints.kv, max_force=hints.max_force
+    )
     # Reading the file has given its warnings once already.
     with warnings.catch_warnings(action="ignore"), closing(_Trial(plan)) as trial:
         motors = trial.motors
         world = trial.world
+        standing = _stand(trial, len(robot.legs))
         scale = np.zeros(len(world.start_ctrl))
         scale[world.compiled.actuator_ctrladr[motors.actuator_ids]] = motors.scale
         stepping = choose_stepping(
@@ -50,10 +54,16 @@ def with_servos(draft: Plan, robot: StandingRobot, hints: Hints) -> Plan:
     limits = "Guessed from its weight. Give the motors' own" if lacks_limits else _OWN
     timestep = f"{stepping.timestep * 1000:.3g} ms, {stepping.integrator}"
     error = f"Its joints move as at {REFERENCE * 1000:g} ms, to within {stepping.error:.0%}"
+    kp_from = _OWN if keeps_kp else "From its weight and its legs"
+    kv_from = _OWN if keeps_kv else "From the stiffness and its links' inertia"
     findings = [
-        Finding("Stiffness", _span(motors.kp, "N m/rad"), _GIVEN if hints.kp else how, "--kp"),
+        *standing,
+        Finding("Stiffness", _span(motors.kp, "N m/rad"), _GIVEN if hints.kp else kp_from, "--kp"),
         Finding(
-            "Damping", _span(motors.kv, "N m s/rad"), how if hints.kv is None else _GIVEN, "--kv"
+            "Damping",
+            _span(motors.kv, "N m s/rad"),
+            kv_from if hints.kv is None else _GIVEN,
+            "--kv",
         ),
         Finding(
             "Largest torque",
@@ -73,16 +83,20 @@ class _Trial(ManagedEnvironment):
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        super().__init__(plan.file, keyframe=plan.keyframe, num_threads=1)
+        super().__init__(
+            plan.file, dt=DT, timestep=REFERENCE, keyframe=plan.keyframe, num_threads=1
+        )
 
     def config(self) -> None:
         plan = self._plan
-        if plan.floor == "add_floor":
-            self.scene.add_floor()
-        elif plan.floor:
-            self.scene.replace_floor("ground")
+        if plan.floor is not None:
+            is_added = plan.floor == "add_floor"
+            floor = self.scene.add_floor() if is_added else self.scene.replace_floor("ground")
+            for name, bits in plan.floor_masks.items():
+                setattr(floor, name, bits)
         self.scene.collide_only(bodies=plan.soles)
-        Entity(self, plan.base, free=True, pos=(0, 0, plan.height), quat=(1, 0, 0, 0))
+        self.robot = Entity(self, plan.base, free=True, pos=(0, 0, plan.start), quat=(1, 0, 0, 0))
+        self.feet = ContactManager(self, plan.soles)
         self.motors = PositionActionManager(
             self,
             plan.joints,
@@ -95,14 +109,35 @@ class _Trial(ManagedEnvironment):
         ObservationManager(self, {"action": {"fn": terms.current_actions}})
 
 
-def _has_servo(model: mujoco.MjModel, joint: int) -> bool:
-    return any(
-        model.actuator_biastype[actuator] == int(mujoco.mjtBias.mjBIAS_AFFINE)
-        and model.actuator_biasprm[actuator, 1] < 0
-        for actuator in joint_actuators(model, joint)
-    )
+def _stand(trial: _Trial, legs: int) -> list[Finding]:
+    """Hold the stance for a second. Only a biped is expected to need a policy for that."""
+    trial.reset(seed=0)
+    touched = False
+    for _ in range(round(1 / DT)):
+        trial.step(np.zeros(trial.action_shape))
+        touched |= bool(trial.feet.touched.any())
+    if not touched:
+        raise ValueError(
+            "the feet pass through the floor: in the file, give them a contype and a conaffinity "
+            "that collide with it, or name others with --feet"
+        )
+    if legs == 2 or not terms.bad_orientation(trial.robot, limit_angle=25).any():
+        return []
+    how = "It tips over within a second, so it may learn slowly"
+    return [Finding("A steady stance", "none", how, "--pose, --kp", is_missing=True)]
+
+
+def _own_gains(model: mujoco.MjModel, joint: int) -> tuple[float, float]:
+    """The stiffness of the file's servo on a joint, and all the damping that the joint has."""
+    stiffness, damping = 0.0, float(model.dof_damping[model.jnt_dofadr[joint]])
+    for actuator in joint_actuators(model, joint):
+        if model.actuator_biastype[actuator] == int(mujoco.mjtBias.mjBIAS_AFFINE):
+            gear = model.actuator_gear[model.actuator_outadr[actuator], 0]
+            stiffness -= model.actuator_biasprm[actuator, 1] * gear**2
+            damping -= model.actuator_biasprm[actuator, 2] * gear**2
+    return max(stiffness, 0.0), damping
 
 
 def _span(values: Array, unit: str) -> str:
-    low, high = (f"{value:.3g}" for value in (values.min(), values.max()))
+    low, high = (f"{value + 0.0:.3g}" for value in (values.min(), values.max()))
     return f"{low} {unit}" if low == high else f"{low} to {high} {unit}"

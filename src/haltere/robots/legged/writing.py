@@ -45,7 +45,7 @@ def task_text(plan: Plan, out: Path) -> str:
         "sideways": _rounded(speed / 2),
         "training": training,
         "base": plan.base,
-        "start": round(plan.height + 0.02 * plan.leg_length, 3),
+        "start": round(plan.start + 0.02 * plan.leg_length, 3),
         "joints": plan.joints,
         "soles": plan.soles,
         "trunk": plan.trunk,
@@ -62,7 +62,7 @@ def task_text(plan: Plan, out: Path) -> str:
     code = {
         "model": _model(plan, out),
         "timestep": f"{DT} / {steps}" if steps % 3 == 0 else f"{plan.stepping.timestep:g}",
-        "scene": "\n".join(f"        self.scene.{line}" for line in _scene(plan)),
+        "scene": "\n".join(f"        {line}" for line in _scene(plan)),
         "keyframe": f', "keyframe": {_literal(plan.keyframe)}' if plan.keyframe else "",
         "feet_keyword": plan.feet.keyword,
     }
@@ -74,16 +74,19 @@ def task_text(plan: Plan, out: Path) -> str:
 
 
 def _scene(plan: Plan) -> list[str]:
-    floor = {"add_floor": "add_floor()", "replace_floor": 'replace_floor("ground")'}
+    calls = {"add_floor": "add_floor()", "replace_floor": 'replace_floor("ground")'}
+    floor = [f"self.scene.{calls[plan.floor]}"] if plan.floor else []
+    if plan.floor_masks:
+        floor = [f"floor = {floor[0]}", *(f"floor.{k} = {v}" for k, v in plan.floor_masks.items())]
     integrator = f"mujoco.mjtIntegrator.mjINT_{plan.stepping.integrator.upper()}"
     if plan.feet.keyword == "geoms":
         colliding = "geoms=FEET"
     else:
         colliding = f"bodies={'FEET' if plan.feet.keyword == 'bodies' else _literal(plan.soles)}"
     return [
-        *([floor[plan.floor]] if plan.floor else []),
-        f"option.integrator = {integrator}",
-        f"collide_only({colliding})  # quicker, and enough on flat ground",
+        *floor,
+        f"self.scene.option.integrator = {integrator}",
+        f"self.scene.collide_only({colliding})  # quicker, and enough on flat ground",
     ]
 
 
