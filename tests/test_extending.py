@@ -159,7 +159,7 @@ def test_a_run_notices_an_edit_of_act():
 
 def test_every_manager_prints_as_a_table():
     tables = {type(m).__name__: str(m).splitlines() for m in QuadrupedRough(num_envs=2).managers}
-    assert len(tables) == 9 and all(len(lines) > 2 for lines in tables.values())
+    assert len(tables) == 10 and all(len(lines) > 2 for lines in tables.values())
     heading, first = tables["RewardManager"][1:3]
     assert first.startswith("track_lin_vel") and first[heading.index("Weight") :][:4] == "1.5 "
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from layered import LAYERED
 from support import assert_identical, plain_mujoco
 
+from haltere import MetricsManager
 from haltere.core.info import mapped, row_of
 from haltere.env.registry import registered
 from haltere.observation.manager import groups_of
@@ -249,7 +250,8 @@ def test_7_a_diverged_environment_is_truncated_and_the_rest_go_on(task, seed, ro
 @given(seeds, rows, st.data())
 def test_7_a_term_that_is_not_finite_is_named_and_ends_only_that_episode(task, seed, row, data):
     env = batch(task, twin=4)
-    kinds = [manager.terms for manager in env.managers if hasattr(manager, "terms")]
+    felt = [manager for manager in env.managers if not isinstance(manager, MetricsManager)]
+    kinds = [manager.terms for manager in felt if hasattr(manager, "terms")]
     candidates = [t for terms in kinds for t in terms.values() if t.shape and t.dtype.kind == "f"]
     term = data.draw(st.sampled_from([t for t in candidates if "sensor" not in t.options]))
     env.reset(seed=seed)

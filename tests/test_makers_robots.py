@@ -42,6 +42,7 @@ def test_the_readmes_task_on_a_go1_exports_the_simulations_targets(tmp_path, mon
             observations, _ = env.reset(seed=step)
             robot.reset()
         sensed = {name: env.layers.ground.reading(name)[0] for name in ("command", "gyro")}
+        sensed["imu_quat"] = env.world.qpos[0, 3:7]
         targets = robot.step(sensed | {"joint_pos": env.world.joint_pos(robot.joint_names)[0]})
         observations, _, *flags, _ = env.step(policy(observations))
         errors.append(abs(targets - env.world.ctrl[0, motors.actuator_ids]).max())

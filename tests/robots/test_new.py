@@ -96,11 +96,10 @@ def test_a_keyframe_that_stands_is_preferred_to_one_that_does_not():
 
 def test_arms_on_a_waist_are_not_legs():
     arms = re.findall(r'<body name="[pq]d".*?</body>\s*</body>', BIPED, re.DOTALL)
-    waist = (
-        '<joint axis="0 0 1"/><joint axis="1 0 0"/>'  # with which an arm has a leg's five joints
-    )
+    # With these two joints and one more of its own, an arm has as many as a leg.
+    waist = '<joint axis="0 0 1"/><joint axis="1 0 0"/><geom size="0.1"/>'
     longer = "".join(arms).replace('range="-2 0"/>', 'range="-2 0"/><joint axis="1 0 0"/>')
-    chest = f'<body name="chest" pos="0 0 -0.1">{waist}<geom size="0.1"/>{longer.replace("0.35", "0.15")}</body>'
+    chest = f'<body name="chest" pos="0 0 -0.1">{waist}{longer.replace("0.35", "0.25")}</body>'
     xml = BIPED.replace(arms[0], "").replace(arms[1], chest)
     assert planned(xml).feet.names == ["pc", "qc"]
 

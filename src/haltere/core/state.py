@@ -25,7 +25,7 @@ from haltere._util.checks import Array, State, is_array, restore, to_numpy
 STATE_FORMAT = 1
 
 
-class Part(Protocol):
+class SavedPart(Protocol):
     """Anything that saves and loads its own state."""
 
     def get_state(self) -> State: ...
@@ -125,11 +125,11 @@ def _saved(kind: type) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*names, *(name for name, _ in _cleared(kind))]))
 
 
-def _is_part(value: object) -> TypeGuard[Part]:
+def _is_part(value: object) -> TypeGuard[SavedPart]:
     return hasattr(value, "get_state")
 
 
-def _holds_parts(value: object) -> TypeGuard[list[Part] | dict[str, Part]]:
+def _holds_parts(value: object) -> TypeGuard[list[SavedPart] | dict[str, SavedPart]]:
     if isinstance(value, dict):
         return any(map(_is_part, value.values()))
     return isinstance(value, list) and any(map(_is_part, value))
@@ -147,7 +147,9 @@ def _copied(value: object) -> object:
     return [part.get_state() for part in value]
 
 
-def _load_parts(what: str, parts: list[Part] | dict[str, Part], saved: State | list[State]) -> None:
+def _load_parts(
+    what: str, parts: list[SavedPart] | dict[str, SavedPart], saved: State | list[State]
+) -> None:
     if isinstance(parts, dict) and isinstance(saved, dict):
         if parts.keys() != saved.keys():
             raise ValueError(f"it has the {what} {list(saved)}, not {list(parts)}")

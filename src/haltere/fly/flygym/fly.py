@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from haltere._util.checks import Array, vector
 from haltere._util.names import require_known
 from haltere.core.info import Info
-from haltere.core.state import Part
+from haltere.core.state import SavedPart
 from haltere.fly.arenas.base import BaseArena
 from haltere.fly.body import anatomy
 from haltere.fly.body.body import FlyBody
@@ -45,7 +45,7 @@ class FlyHost(Protocol):
     physics: Physics
     timestep: float
     rigs: dict[str, Rig]
-    parts: dict[str, Part]
+    parts: dict[str, SavedPart]
 
     @property
     def curr_time(self) -> float: ...

@@ -18,7 +18,7 @@ from haltere.core.buffers import Buffers
 from haltere.core.info import Info
 from haltere.core.playable import Playable
 from haltere.core.random import Shape
-from haltere.core.state import STATE_FORMAT, Part, load_or_restore, load_state, state_of
+from haltere.core.state import STATE_FORMAT, SavedPart, load_or_restore, load_state, state_of
 from haltere.fly.arenas.base import BaseArena, FlatTerrain
 from haltere.fly.assembly import GRAVITY, Elements, assemble
 from haltere.fly.episodes import Episodes
@@ -82,7 +82,7 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
             camera.mount(scene.spec, elements)
         self._level_gravity = vector("gravity", gravity, 3)
         self._buffers = Buffers(1)
-        self.parts: dict[str, Part] = {}
+        self.parts: dict[str, SavedPart] = {}
         self._last: dict[str, Readings] | None = None
         self._fault: str | None = None
         self._connect(scene.compile(), elements)
