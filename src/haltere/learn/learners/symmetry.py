@@ -38,7 +38,7 @@ class TiedWeights:
 
     Each hidden unit has a twin, as far from its layer's other end. The weights start as the mean
     of themselves and their mirror image, and so does each gradient. Adam treats all weights alike,
-    so they stay that way. See van der Pol et al., MDP Homomorphic Networks (2020).
+    so they stay that way.
     """
 
     def __init__(self, model: MLPModel, inputs: Mirror, outputs: Mirror) -> None:
