@@ -181,3 +181,9 @@ def test_a_task_without_a_mirror_is_refused_before_a_folder_is_made(tmp_path):
     error = haltere("train", "CartPole-v0", "--out", tmp_path / "run", "--set", "symmetry=network")
     assert "--set symmetry=none" in error
     assert not (tmp_path / "run").exists()
+
+
+def test_an_annealed_rate_falls_in_a_line_over_the_last_share_of_the_run(tmp_path):
+    trained(tmp_path, "--set", "iterations=4", "--set", "anneal=0.5", "--set", "learning_rate=0.01")
+    rates = Run.open(tmp_path).last_checkpoint()["history"]["Optimizer/learning_rate"]
+    assert rates.tolist() == pytest.approx([0.01, 0.01, 0.01, 0.005])

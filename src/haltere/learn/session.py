@@ -61,7 +61,7 @@ class Session:
         saved = filmed = time.monotonic()
         with closing(EventFile(self.run.folder / "tensorboard", self._saved + 1)) as events:
             while self.share < 1 and self.failure is None and not stopping.is_set():
-                row = self._trainer.iterate()
+                row = self._trainer.iterate(self.share)
                 now = time.monotonic()
                 row["seconds"] = now - self._began
                 events.add(len(self.history), row)

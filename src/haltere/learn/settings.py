@@ -27,7 +27,15 @@ ALGORITHMS: dict[str, dict[str, object]] = {
 """Each one's defaults, where they differ from those of `Settings`."""
 
 _ONLY_FOR = {
-    ("ppo",): ("desired_kl", "lam", "clip", "entropy_coef", "symmetry", "mirror_loss_coef"),
+    ("ppo",): (
+        "desired_kl",
+        "lam",
+        "anneal",
+        "clip",
+        "entropy_coef",
+        "symmetry",
+        "mirror_loss_coef",
+    ),
     ("ppo", "sac"): ("gamma",),
     ("ppo", "distillation"): ("epochs", "mini_batches", "recurrent", "recurrent_size"),
     ("distillation",): ("teacher", "teacher_group"),
@@ -63,6 +71,7 @@ class Settings:
     normalize: bool = True
     learning_rate: float = 1e-3
     desired_kl: float = 0.02
+    anneal: float = 0.0
     gamma: float = 0.98
     lam: float = 0.95
     clip: float = 0.2
@@ -95,7 +104,7 @@ class Settings:
             positive(name, getattr(self, name))
         for name in "desired_kl", "entropy_coef", "checkpoint_seconds", "video_seconds":
             number(name, getattr(self, name), 0)
-        for name in "gamma", "lam":
+        for name in "anneal", "gamma", "lam":
             number(name, getattr(self, name), 0, 1)
         for name in "actor_group", "teacher", "teacher_group":
             if not isinstance(value := getattr(self, name), str | None):

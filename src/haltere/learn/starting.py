@@ -73,7 +73,10 @@ def opening_session(
         notify: Hears what the user should know about a resumed run.
     """
     began = time.monotonic()
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # or torch's idle threads starve physics
+    # Torch's idle threads must sleep, or they starve the physics. But waking them takes longer than
+    # most operations of a small network, so they first wait a moment for the next one.
+    if os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE") == "PASSIVE":
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # A run that was killed before it had begun is resumed as a new one.
     is_new = not resume or (env is not None and not (out / "run.json").exists())
     with ExitStack() as stack:

@@ -78,10 +78,11 @@ class Trainer:
         self.runner = self._learner.runner
         self.runner.iteration_callbacks.append(self._record)
 
-    def iterate(self) -> dict[str, float]:
-        """One rollout and one update."""
+    def iterate(self, share: float = 0.0) -> dict[str, float]:
+        """One rollout and one update, after this share of the run."""
         if self._lacks_mirrors:
             raise RuntimeError("this trainer can only play: its symmetry needs the task's mirrors")
+        self._learner.pace(share)
         self.runner.learn(1, init_at_random_ep_len=self._in_step)
         self._in_step = False
         return self.history[-1]

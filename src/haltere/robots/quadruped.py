@@ -48,15 +48,17 @@ class Quadruped(ManagedEnvironment):
     }
     own_training_settings = {
         "symmetry": "network",
-        "num_envs": 256,
-        "iterations": 200,
+        "steps_per_env": 12,
+        "iterations": 190,
         "hidden": [128, 128],
         "activation": "swish",
         "gamma": 0.97,
         "lam": 0.9,
         "init_std": 1.0,
-        "entropy_coef": 0.003,
-        "desired_kl": 0.025,
+        "entropy_coef": 0.005,
+        "learning_rate": 3e-3,
+        "desired_kl": 0,
+        "anneal": 0.8,
     }
 
     def __init__(

@@ -45,6 +45,9 @@ class Learner(ABC):
     def configuration(self) -> Configuration:
         """The runner's networks, "obs_groups" and "algorithm"."""
 
+    def pace(self, share: float) -> None:  # noqa: B027 (a hook)
+        """Hook: the next iteration comes after this share of the run."""
+
     @abstractmethod
     def carried(self) -> State:
         """For a checkpoint."""

@@ -17,6 +17,8 @@ from haltere.learn.learners.base import (
 from haltere.learn.learners.symmetry import UNCHANGED, TiedWeights, with_mirror_images
 from haltere.learn.settings import Settings
 
+_LEAST_PACE = 0.05
+
 
 class PpoLearner(Learner):
     """It carries the hidden states of a recurrent actor and critic.
@@ -28,6 +30,8 @@ class PpoLearner(Learner):
     def __init__(self, adapter: RslRlEnv, settings: Settings, mirrors: Mirrors | None) -> None:
         self._mirrors = mirrors
         super().__init__(adapter, settings)
+        for group in self.runner.alg.optimizer.param_groups:
+            group["fused"] = True  # one operation in place of a dozen for each layer
         self._tied: list[TiedWeights] = []
         if mirrors is not None and settings.symmetry == "network":
             ppo = self.runner.alg
@@ -61,6 +65,20 @@ class PpoLearner(Learner):
             }
         actor = gaussian_actor(self.adapter, settings)
         return {"actor": actor, "critic": critic, "obs_groups": groups, "algorithm": algorithm}
+
+    def pace(self, share: float) -> None:
+        """Smaller updates towards the end leave a policy that is less a matter of luck."""
+        settings = self.settings
+        if not settings.anneal:
+            return
+        ppo = self.runner.alg
+        factor = min(max((1 - share) / settings.anneal, _LEAST_PACE), 1.0)
+        if settings.desired_kl:
+            ppo.desired_kl = settings.desired_kl * factor
+            return
+        ppo.learning_rate = settings.learning_rate * factor
+        for group in ppo.optimizer.param_groups:
+            group["lr"] = ppo.learning_rate
 
     def carried(self) -> State:
         ppo = self.runner.alg

@@ -15,15 +15,25 @@ _WIDTH = 120
 _LEG = 0.42  # m. The recipe's numbers suit a leg of this length
 _TRAINING: dict[str, Any] = {
     "symmetry": "network",
-    "num_envs": 256,
-    "iterations": 300,
     "hidden": [128, 128],
     "activation": "swish",
-    "gamma": 0.97,
     "lam": 0.9,
-    "desired_kl": 0.03,
 }
-_BIPED_TRAINING = {"iterations": 900, "gamma": 0.975, "desired_kl": 0.04, "init_std": 0.6}
+_MANY_LEGS = {
+    "iterations": 220,
+    "steps_per_env": 12,
+    "gamma": 0.97,
+    "learning_rate": 3e-3,
+    "desired_kl": 0,
+    "anneal": 0.8,
+}
+_TWO_LEGS = {
+    "iterations": 900,
+    "num_envs": 256,
+    "gamma": 0.975,
+    "desired_kl": 0.04,
+    "init_std": 0.6,
+}
 
 
 def task_text(plan: Plan, out: Path) -> str:
@@ -33,7 +43,7 @@ def task_text(plan: Plan, out: Path) -> str:
     speed = min(size**0.5, 1.0)
     motors = {"scale": plan.scale, "kp": plan.kp, "kv": plan.kv, "max_force": plan.max_force}
     gait = {"period": round((0.54 if is_biped else 0.46) * size**0.5, 2), "phases": plan.phases}
-    training = _TRAINING | (_BIPED_TRAINING if is_biped else {})
+    training = _TRAINING | (_TWO_LEGS if is_biped else _MANY_LEGS)
     if not plan.is_symmetric:
         training |= {"symmetry": "none", "iterations": 2 * training["iterations"]}
     values = {
