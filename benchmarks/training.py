@@ -1,8 +1,9 @@
 """`haltere train` with its defaults, on every core. All of it takes half an hour.
 
-    python benchmarks/training.py FOLDER [cartpole] [quadruped] [rough] [reach] [odor] [curves]
+    python benchmarks/training.py FOLDER [cartpole] [rough] [reach] [odor] [curves]
 
 Times are of the whole command. Scores are over 256 episodes, on seeds that training did not use.
+`walking/train.py` measures `Quadruped-v0`.
 """
 
 import subprocess
@@ -18,7 +19,6 @@ from haltere.play.scores import score
 ODOR = str(Path(__file__).parents[1] / "examples" / "odor_taxis.py")
 TASKS = {
     "cartpole": "CartPole-v0",
-    "quadruped": "Quadruped-v0",
     "rough": "QuadrupedRough-v0",
     "reach": "Reach-v0",
     "odor": ODOR,
@@ -33,11 +33,7 @@ def measure(folder: Path, name: str, seed: int) -> None:
     trainer = load_trained(run, TASKS[name], 256).trainer
     env = trainer.env.eval()
     scores = score(env, trainer.policy(), 10**6)
-    ours, most = scores["Mean return"], {"cartpole": 30, "quadruped": 300}.get(name, 900)
-    if name == "quadruped":
-        error, falls = scores["Mean planar velocity error, m/s"], scores["Share terminated"]
-        report(f"{title}, velocity error", error, "{:.3f} m/s", "", most=0.15)
-        report(f"{title}, falls", falls, "{:.1%}", "", most=0.02)
+    ours, most = scores["Mean return"], 30 if name == "cartpole" else 900
     env.action_space.seed(0)
     chance = score(env, lambda _: env.action_space.sample(), 10**6)
     detail = " against a random policy's ".join(
@@ -66,6 +62,5 @@ if __name__ == "__main__":
         if name == "curves":
             curves(Path(sys.argv[1]))
             continue
-        for seed in range(3 if name == "quadruped" else 1):
-            measure(Path(sys.argv[1]), name, seed)
+        measure(Path(sys.argv[1]), name, 0)
     finish()

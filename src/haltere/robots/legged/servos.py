@@ -11,7 +11,8 @@ from haltere.robots.legged.legs import Leg
 from haltere.robots.legged.stance import SAG, levers_of
 
 GRAVITY = 9.81  # m/s²
-_DAMPING_TIME = 0.04  # s: kv / kp for a leg of 1 m. Like a pendulum's period, it goes with √length
+# kv / kp for a leg of 1 m, in s. Like a pendulum's period, it goes with the root of the length.
+_DAMPING_TIME, _BIPED_DAMPING_TIME = 0.055, 0.04
 _SWING = 150.0  # the least kp / armature for a leg of 1 m, 1/s², with which it keeps up with a gait
 _ROBOT_PERIOD = 0.002  # s. Gains must be stable in a plain loop that computes torques this often
 _STABLE = 0.6  # of the limit of that loop's stability
@@ -63,7 +64,7 @@ def suit_servos(
     dofs = model.jnt_dofadr[joints]
     kp = np.maximum(kp, in_legs * model.dof_armature[dofs] * _SWING / length)
     kp = kp if stiffness is None else stiffness.copy()
-    kv = kp * _DAMPING_TIME * length**0.5
+    kv = kp * (_BIPED_DAMPING_TIME if len(legs) == 2 else _DAMPING_TIME) * length**0.5
     _stabilise(model, data, joints, kp, kv)
     return Servos(kp, kv, max_force)
 
