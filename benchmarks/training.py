@@ -1,6 +1,6 @@
 """`haltere train` with its defaults, on every core. All of it takes half an hour.
 
-    python benchmarks/training.py FOLDER [cartpole] [rough] [reach] [odor] [curves]
+    python benchmarks/training.py FOLDER [cartpole] [rough] [reach] [odor]
 
 Times are of the whole command. Scores are over 256 episodes, on seeds that training did not use.
 `walking/train.py` measures `Quadruped-v0`.
@@ -13,7 +13,6 @@ from pathlib import Path
 from harness import finish, report, timed
 
 from haltere.learn.loading import load_trained
-from haltere.learn.runs import Run
 from haltere.play.scores import score
 
 ODOR = str(Path(__file__).parents[1] / "examples" / "odor_taxis.py")
@@ -26,9 +25,9 @@ TASKS = {
 HALTERE = Path(sys.executable).with_name("haltere")
 
 
-def measure(folder: Path, name: str, seed: int) -> None:
-    run, title = folder / f"{name}{seed}", f"{Path(TASKS[name]).name}, seed {1000 * seed}"
-    command = HALTERE, "train", TASKS[name], "--out", run, "--seed", str(1000 * seed)
+def measure(folder: Path, name: str) -> None:
+    run, title = folder / name, Path(TASKS[name]).name
+    command = HALTERE, "train", TASKS[name], "--out", run
     seconds = timed(lambda: subprocess.run(command, check=True, capture_output=True))
     trainer = load_trained(run, TASKS[name], 256).trainer
     env = trainer.env.eval()
@@ -44,23 +43,7 @@ def measure(folder: Path, name: str, seed: int) -> None:
     report(f"{title}, training", seconds, "{:.0f} s", f"return {detail}", most=most)
 
 
-def curves(folder: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(14, 2.8), layout="constrained")
-    for axes, (name, task) in zip(figure.subplots(1, len(TASKS)), TASKS.items(), strict=True):
-        for run in sorted(folder.glob(f"{name}?")):
-            history = Run.open(run).last_checkpoint()["history"]
-            axes.plot(history["seconds"], history["reward"], linewidth=1)
-        axes.set(title=Path(task).name, xlabel="seconds")
-    figure.supylabel("reward a step", fontsize=10)
-    figure.savefig(Path(__file__).parents[1] / "docs" / "training.png", dpi=80)
-
-
 if __name__ == "__main__":
-    for name in sys.argv[2:] or [*TASKS, "curves"]:
-        if name == "curves":
-            curves(Path(sys.argv[1]))
-            continue
-        measure(Path(sys.argv[1]), name, 0)
+    for name in sys.argv[2:] or TASKS:
+        measure(Path(sys.argv[1]), name)
     finish()
