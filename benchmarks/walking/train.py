@@ -2,7 +2,8 @@
 
     python benchmarks/walking/train.py FOLDER [quadruped] [go1] [go2] [anymal] [g1]
 
-It runs the commands as a user would, with their defaults and on every core, for three seeds. Times
+It runs the commands as a user would, with their defaults, for three seeds. The quadruped and
+the release have every core, and each maker's robot has one. Times
 are of the whole `train` command. `judge.py` scores each export, and films the last seed's. All of
 it takes about an hour. It needs this repository's history, and the makers' files:
 
@@ -10,10 +11,12 @@ it takes about an hour. It needs this repository's history, and the makers' file
 """
 
 import importlib.metadata
+import multiprocessing
 import os
 import statistics
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -41,10 +44,12 @@ FILES = {
 }
 
 
-def haltere(*arguments: object, source: Path = ROOT / "src") -> float:
+def haltere(*arguments: object, source: Path = ROOT / "src", threads: int | None = None) -> float:
     """Run a command of the version in `source`, and return its seconds."""
     command = [sys.executable, "-c", "from haltere.cli import main; main()", *map(str, arguments)]
     variables = os.environ | {"PYTHONPATH": str(source)}
+    if threads is not None:
+        variables["OMP_NUM_THREADS"] = str(threads)
     return timed(lambda: subprocess.run(command, check=True, capture_output=True, env=variables))
 
 
@@ -58,9 +63,12 @@ def train_release(folder: Path) -> float:
 
 
 def judged(run: Path, task: str, file: Path) -> Verdict:
+    """In a process of its own, since the judge's loop is in Python."""
     export = run.with_name(f"{run.name}_export")
     haltere("export", run, "--env", task, "--out", export)
-    return judge(export, file, video=run.with_suffix(".mp4") if run.name.endswith("2000") else None)
+    video = run.with_suffix(".mp4") if run.name.endswith(str(SEEDS[-1])) else None
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(judge, export, file, video=video).result()
 
 
 def gait(verdict: Verdict) -> str:
@@ -106,36 +114,50 @@ def quadruped(folder: Path, release_seconds: float) -> None:
     report_speed("Quadruped-v0", folder / "quadruped0", "Quadruped-v0")
 
 
-def robot(folder: Path, name: str, release_seconds: float | None) -> None:
+def robot(folder: Path, name: str, seed: int, release_seconds: float | None) -> None:
+    """One thread's work, from the task's file to the verdict on its export."""
+    run = folder / f"{name}{seed}"
+    options = "--out", run, "--seed", seed, "--set", "env.num_threads=1"
+    seconds = haltere("train", task_of(folder, name), *options, threads=1)
+    verdict = judged(run, task_of(folder, name), file_of(name))
+    title = f"{name}, seed {seed}"
+    steps = Run.open(run).last_checkpoint()["history"]["steps"][-1]
+    most_error, most_falls = (0.2, 0.05) if name == "g1" else (0.15, 0.02)
+    standing = f"{verdict.standing_still_error:.2f} standing still"
+    report(
+        f"{title}, velocity error", verdict.velocity_error, "{:.3f} m/s", standing, most=most_error
+    )
+    report(f"{title}, falls", verdict.falls, "{:.0%}", gait(verdict), most=most_falls)
+    if name == "g1":
+        detail = f"{seconds:.0f} s; yaw-rate error {verdict.yaw_rate_error:.3f} rad/s"
+        report(f"{title}, steps", steps, "{:,.0f}", detail, most=20e6)
+    else:
+        report(f"{title}, yaw-rate error", verdict.yaw_rate_error, "{:.3f} rad/s", "", most=0.2)
+        detail = f"{seconds:.0f} s against {release_seconds:.0f} s, for {steps:,.0f} steps"
+        report(f"{title}, time", seconds / release_seconds, "{:.2f}×", detail, most=2)
+
+
+def robots(folder: Path, names: list[str], release_seconds: float | None) -> None:
+    """Two at a time, since one alone gains little from a second core."""
+    for name in set(names) - {"g1"}:
+        haltere("new", file_of(name), "--out", task_of(folder, name))
+    with ThreadPoolExecutor(2) as pool:
+        jobs = [
+            pool.submit(robot, folder, n, seed, release_seconds) for n in names for seed in SEEDS
+        ]
+    for job in jobs:
+        job.result()
+    for name in names:
+        report_speed(name, folder / f"{name}0", task_of(folder, name))
+
+
+def file_of(name: str) -> Path:
     package, path = FILES[name]
-    file = Path(str(importlib.metadata.distribution(package).locate_file(path)))
-    task = ROOT / "examples" / "g1_walk.py" if name == "g1" else folder / f"{name}.py"
-    if name != "g1":
-        haltere("new", file, "--out", task)
-    for seed in SEEDS:
-        run = folder / f"{name}{seed}"
-        seconds = haltere("train", task, "--out", run, "--seed", seed)
-        verdict = judged(run, str(task), file)
-        title = f"{name}, seed {seed}"
-        steps = Run.open(run).last_checkpoint()["history"]["steps"][-1]
-        most_error, most_falls = (0.2, 0.05) if name == "g1" else (0.15, 0.02)
-        standing = f"{verdict.standing_still_error:.2f} standing still"
-        report(
-            f"{title}, velocity error",
-            verdict.velocity_error,
-            "{:.3f} m/s",
-            standing,
-            most=most_error,
-        )
-        report(f"{title}, falls", verdict.falls, "{:.0%}", gait(verdict), most=most_falls)
-        if release_seconds is None:
-            detail = f"{seconds:.0f} s; yaw-rate error {verdict.yaw_rate_error:.3f} rad/s"
-            report(f"{title}, steps", steps, "{:,.0f}", detail, most=20e6)
-        else:
-            report(f"{title}, yaw-rate error", verdict.yaw_rate_error, "{:.3f} rad/s", "", most=0.2)
-            detail = f"{seconds:.0f} s against {release_seconds:.0f} s, for {steps:,.0f} steps"
-            report(f"{title}, time", seconds / release_seconds, "{:.2f}×", detail, most=2)
-    report_speed(name, folder / f"{name}0", str(task))
+    return Path(str(importlib.metadata.distribution(package).locate_file(path)))
+
+
+def task_of(folder: Path, name: str) -> str:
+    return str(ROOT / "examples" / "g1_walk.py" if name == "g1" else folder / f"{name}.py")
 
 
 if __name__ == "__main__":
@@ -143,9 +165,7 @@ if __name__ == "__main__":
     folder.mkdir(parents=True, exist_ok=True)
     names = sys.argv[2:] or ["quadruped", *FILES]
     release_seconds = None if names == ["g1"] else train_release(folder)
-    for name in names:
-        if name == "quadruped":
-            quadruped(folder, release_seconds)
-        else:
-            robot(folder, name, None if name == "g1" else release_seconds)
+    if "quadruped" in names:
+        quadruped(folder, release_seconds)
+    robots(folder, [name for name in names if name != "quadruped"], release_seconds)
     finish()

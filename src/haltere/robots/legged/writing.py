@@ -17,12 +17,12 @@ _TRAINING: dict[str, Any] = {
     "symmetry": "network",
     "hidden": [128, 128],
     "activation": "swish",
+    "gamma": 0.975,
     "lam": 0.9,
 }
 _MANY_LEGS = {
-    "iterations": 220,
+    "iterations": 330,
     "steps_per_env": 12,
-    "gamma": 0.97,
     "learning_rate": 3e-3,
     "desired_kl": 0,
     "anneal": 0.8,
@@ -30,7 +30,6 @@ _MANY_LEGS = {
 _TWO_LEGS = {
     "iterations": 900,
     "num_envs": 256,
-    "gamma": 0.975,
     "desired_kl": 0.04,
     "init_std": 0.6,
 }
@@ -59,6 +58,9 @@ def task_text(plan: Plan, out: Path) -> str:
         "joints": plan.joints,
         "soles": plan.soles,
         "trunk": plan.trunk,
+        "lasting": 5
+        if is_biped
+        else 2,  # s. A quadruped must practise sudden reversals, or it tips
         "push": _rounded(speed / 2),
         "sensitivity": _rounded(0.15 * speed**2),
         "lift": _rounded((0.11 if is_biped else 0.16) * plan.leg_length),
