@@ -63,7 +63,7 @@ def suit_servos(
     mujoco.mj_forward(model, data)
     dofs = model.jnt_dofadr[joints]
     kp = np.maximum(kp, in_legs * model.dof_armature[dofs] * _SWING / length)
-    kp = kp if stiffness is None else stiffness.copy()
+    kp = kp if stiffness is None else stiffness.astype(np.float64)
     kv = kp * (_BIPED_DAMPING_TIME if len(legs) == 2 else _DAMPING_TIME) * length**0.5
     _stabilise(model, data, joints, kp, kv)
     return Servos(kp, kv, max_force)
