@@ -128,7 +128,7 @@ def test_a_footprint_frame_is_not_taken_for_the_trunk(tmp_path):
 
 
 def test_damping_follows_a_given_stiffness():
-    assert planned(walker(), kp=40).kv == pytest.approx(2 * planned(walker(), kp=20).kv, rel=0.05)
+    assert planned(walker(), kp=20).kv == pytest.approx(2 * planned(walker(), kp=10).kv, rel=0.05)
 
 
 def test_servos_without_any_damping_are_given_some():
