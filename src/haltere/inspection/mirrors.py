@@ -15,7 +15,7 @@ from haltere.managers.contacts import ContactManager
 from haltere.managers.entity import Entity, roaming_entity
 from haltere.observation.manager import ObservationManager, groups_of
 from haltere.observation.term_stages import TermStages, sources_of
-from haltere.physics.model.parts import balls_of, placed
+from haltere.physics.model.parts import balls_of, middle_of
 from haltere.physics.model.reflection import Reflection
 from haltere.physics.model.scene import names_in
 
@@ -180,8 +180,8 @@ class _Finder:
                 f'{term.title} needs one ContactManager in its "params" to tell its parts'
             )
         parts = managers[0].parts
-        points = [placed(balls_of(self._model, part), self._reflection.data) for part in parts]
-        order = self._reflection.partners(np.array([(p.min(0) + p.max(0)) / 2 for p in points]))
+        points = [middle_of(balls_of(self._model, part), self._reflection.data) for part in parts]
+        order = self._reflection.partners(np.array(points))
         if None in order:
             raise ValueError(
                 f"{term.title} has {parts[order.index(None)].name!r} without its mirror image"

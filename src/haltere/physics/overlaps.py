@@ -5,6 +5,7 @@ import warnings
 import mujoco
 
 from haltere._util.checks import Array, to_numpy
+from haltere.physics.model.parts import posed
 from haltere.physics.model.scene import names_in
 from haltere.physics.world import World
 
@@ -30,10 +31,7 @@ def warn_of_overlaps(world: World) -> None:
 
 def _overlaps(model: mujoco.MjModel, qpos: Array) -> dict[tuple[int, ...], float]:
     """The depth for each pair of bodies."""
-    data = mujoco.MjData(model)
-    data.qpos = qpos
-    mujoco.mj_kinematics(model, data)
-    mujoco.mj_comPos(model, data)
+    data = posed(model, qpos)
     mujoco.mj_flex(model, data)
     mujoco.mj_collision(model, data)
     found: dict[tuple[int, ...], float] = {}

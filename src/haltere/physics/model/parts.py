@@ -91,9 +91,9 @@ def body_of(model: mujoco.MjModel, part: Part) -> int:
     return part.id
 
 
-def overlap(model: mujoco.MjModel, part: Part, other: Part | None) -> bool:
+def overlap(model: mujoco.MjModel, part: Part, other: Part) -> bool:
     """Whether a contact could have both of its geoms in both parts, and so has no direction."""
-    if other is None or not part.kind == other.kind == "subtree":
+    if not part.kind == other.kind == "subtree":
         return False
     return bool((bodies_under(model, part.id) & bodies_under(model, other.id)).any())
 
@@ -137,10 +137,30 @@ def balls_of_geoms(model: mujoco.MjModel, geoms: Array) -> Balls:
     return Balls(np.concatenate(bodies), np.concatenate(centres), np.concatenate(radii))
 
 
+def posed(model: mujoco.MjModel, qpos: Array) -> mujoco.MjData:
+    """New data in this pose, with its bodies' frames and centres of mass."""
+    data = mujoco.MjData(model)
+    data.qpos = qpos
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_comPos(model, data)
+    return data
+
+
 def placed(balls: Balls, data: mujoco.MjData) -> Array:
     """`(n, 3)` centres in the world, after `mj_kinematics`."""
     turns = data.xmat[balls.bodies].reshape(-1, 3, 3)
     return data.xpos[balls.bodies] + np.einsum("nij,nj->ni", turns, balls.centres)
+
+
+def bottom_of(balls: Balls, data: mujoco.MjData) -> float:
+    """The height of their lowest point."""
+    return float((placed(balls, data)[:, 2] - balls.radii).min())
+
+
+def middle_of(balls: Balls, data: mujoco.MjData) -> Array:
+    """The middle of the box that holds their centres."""
+    points = placed(balls, data)
+    return (points.min(axis=0) + points.max(axis=0)) / 2
 
 
 def _outline(model: mujoco.MjModel, geom: int) -> tuple[Array, float]:

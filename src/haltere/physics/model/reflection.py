@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from haltere._util.checks import Array
+from haltere.physics.model.parts import posed
 
 LEFT_RIGHT = np.array([1.0, -1.0, 1.0])
 """Times a vector in the base's axes, it gives the vector's mirror image."""
@@ -32,10 +33,7 @@ class Reflection:
 
     def __init__(self, model: mujoco.MjModel, qpos: Array, base: int, *, across: int = 1) -> None:
         self._model = model
-        self.data = data = mujoco.MjData(model)
-        data.qpos = qpos
-        mujoco.mj_kinematics(model, data)
-        mujoco.mj_comPos(model, data)
+        self.data = data = posed(model, qpos)
         self._turn = np.roll(data.xmat[base].reshape(3, 3), 1 - across, axis=1)
         own = model.body_rootid == model.body_rootid[base] if base else np.arange(model.nbody) > 0
         joints = np.flatnonzero(own[model.jnt_bodyid])

@@ -14,6 +14,7 @@ from haltere.physics.model.parts import (
     balls_of_geoms,
     bodies_under,
     body_of,
+    bottom_of,
     geoms_of,
     placed,
 )
@@ -129,25 +130,22 @@ def _with_heel(model: mujoco.MjModel, data: mujoco.MjData, geoms: Array, level: 
     for joint in reversed(chain[_LEAST_JOINTS:]):
         foot = solid & bodies_under(model, model.jnt_bodyid[joint])[model.geom_bodyid]
         if (foot & ~geoms).any():
-            is_flat = _bottom(model, data, foot & ~geoms) < _bottom(model, data, geoms) + level
-            return foot if is_flat else geoms
+            heel = bottom_of(balls_of_geoms(model, foot & ~geoms), data)
+            toes = bottom_of(balls_of_geoms(model, geoms), data)
+            return foot if heel < toes + level else geoms
     return geoms
-
-
-def _bottom(model: mujoco.MjModel, data: mujoco.MjData, geoms: Array) -> float:
-    balls = balls_of_geoms(model, geoms)
-    return float((placed(balls, data)[:, 2] - balls.radii).min())
 
 
 def _measures(
     model: mujoco.MjModel, data: mujoco.MjData, geoms: Array, joints: list[int]
 ) -> list[float]:
     """A limb's lowest height, its length link by link, its root's height and its joints' number."""
-    points = placed(balls_of_geoms(model, geoms), data)
+    balls = balls_of_geoms(model, geoms)
+    points = placed(balls, data)
     anchors = data.xanchor[joints or _chain(model, geoms)]
     links = np.linalg.norm(np.diff(anchors, axis=0), axis=1).sum()
     reach = np.linalg.norm(points - anchors[-1], axis=1).max()
-    return [_bottom(model, data, geoms), links + reach, anchors[0, 2], len(anchors)]
+    return [bottom_of(balls, data), links + reach, anchors[0, 2], len(anchors)]
 
 
 def _limb_ends(model: mujoco.MjModel, base: int) -> list[Array]:

@@ -5,7 +5,7 @@ import numpy as np
 from mujoco import minimize
 
 from haltere._util.checks import Array
-from haltere.physics.model.parts import placed
+from haltere.physics.model.parts import bottom_of, placed, posed
 from haltere.physics.model.reflection import Reflection
 from haltere.robots.legged.legs import Leg
 
@@ -18,23 +18,14 @@ _STARTS = 12
 _LEVEL = 0.03  # of a leg's length
 
 
-def posed(model: mujoco.MjModel, qpos: Array) -> mujoco.MjData:
-    data = mujoco.MjData(model)
-    data.qpos = qpos
-    mujoco.mj_kinematics(model, data)
-    mujoco.mj_comPos(model, data)
-    return data
-
-
-def bottom_of(leg: Leg, data: mujoco.MjData) -> float:
-    """The height of its lowest point."""
-    return float((placed(leg.balls, data)[:, 2] - leg.balls.radii).min())
+def _lowest_centre(leg: Leg, data: mujoco.MjData) -> Array:
+    points = placed(leg.balls, data)
+    return points[(points[:, 2] - leg.balls.radii).argmin()]
 
 
 def length_of(leg: Leg, data: mujoco.MjData) -> float:
     """From its highest joint down to its sole, if it were straight."""
-    ball = (placed(leg.balls, data)[:, 2] - leg.balls.radii).argmin()
-    points = np.vstack([data.xanchor[leg.joints], placed(leg.balls, data)[ball]])
+    points = np.vstack([data.xanchor[leg.joints], _lowest_centre(leg, data)])
     steps = np.diff(points, axis=0)
     # An offset along a joint's own axis does not lengthen the leg.
     across = np.linalg.norm(np.cross(steps, data.xaxis[leg.joints]), axis=1)
@@ -49,7 +40,7 @@ def length_of(leg: Leg, data: mujoco.MjData) -> float:
 def stands(model: mujoco.MjModel, qpos: Array, legs: list[Leg]) -> bool:
     """Whether the feet are level, and well below the hips."""
     data = posed(model, qpos)
-    bottoms = np.array([bottom_of(leg, data) for leg in legs])
+    bottoms = np.array([bottom_of(leg.balls, data) for leg in legs])
     length = np.mean([length_of(leg, data) for leg in legs])
     hips = data.xanchor[[leg.joints[0] for leg in legs], 2]
     return bool(np.ptp(bottoms) < _LEVEL * length and (hips - bottoms).mean() > 0.3 * length)
@@ -57,8 +48,7 @@ def stands(model: mujoco.MjModel, qpos: Array, legs: list[Leg]) -> bool:
 
 def levers_of(leg: Leg, data: mujoco.MjData) -> Array:
     """`(k, 3)`: how far its lowest point moves for a radian of each of its joints."""
-    points = placed(leg.balls, data)
-    foot = points[(points[:, 2] - leg.balls.radii).argmin()]
+    foot = _lowest_centre(leg, data)
     return np.cross(data.xaxis[leg.joints], foot - data.xanchor[leg.joints])
 
 
@@ -97,7 +87,7 @@ def solve_stance(
     for _ in range(4):
         data = posed(model, qpos)
         tips = np.array([solver.tip(qpos[solver.at]) for solver in solvers])
-        bottoms = np.array([bottom_of(leg, data) for leg in legs])
+        bottoms = np.array([bottom_of(leg.balls, data) for leg in legs])
         goals[:, 2] = tips[:, 2] + bottoms.max() - bottoms
         # Servos give way under the load, and knees that all bend one way then shift the feet.
         # That loads the hind legs more, which about doubles the shift.

@@ -9,6 +9,7 @@ import numpy as np
 from haltere._util.checks import Array, number
 from haltere._util.names import match
 from haltere.physics.files.model_file import ModelFile
+from haltere.physics.model.parts import bottom_of, posed
 from haltere.physics.model.placement import is_free
 from haltere.physics.model.reflection import Reflection
 from haltere.physics.model.scene import Scene, joint_actuators, names_in
@@ -48,10 +49,10 @@ class StandingRobot:
         self.legs, self.qpos, how = self._from_keyframe() or self._solved()
         at = self.model.jnt_qposadr[self.joints]
         self.qpos[at] = self._rounded(self.qpos[at])
-        lifted = stance.posed(self.model, self.qpos)
-        self.height = -min(stance.bottom_of(leg, lifted) for leg in self.legs)
+        lifted = posed(self.model, self.qpos)
+        self.height = -min(bottom_of(leg.balls, lifted) for leg in self.legs)
         self.qpos[self._base_at + 2] = self.height
-        self.data = stance.posed(self.model, self.qpos)
+        self.data = posed(self.model, self.qpos)
         self.length = float(np.mean([stance.length_of(leg, self.data) for leg in self.legs]))
         self.centre = self._centre()
         value = f"{self.body_names[self.centre]} {self.data.xpos[self.centre, 2]:.3f} m high"
@@ -200,7 +201,7 @@ class StandingRobot:
 
     def _legs(self, qpos: Array) -> list[Leg]:
         if not self._hints.feet:
-            return find_legs(self.model, stance.posed(self.model, qpos), self.base)
+            return find_legs(self.model, posed(self.model, qpos), self.base)
         feet = [part for named in self._hints.feet for part in self._scene.bodies_or_geoms(named)]
         return legs_of(self.model, feet, self.base)
 

@@ -6,13 +6,12 @@ import numpy as np
 from haltere._util.checks import Array, number, positive
 from haltere._util.timing import Timing
 from haltere.physics.files.model_file import ModelFile
-from haltere.physics.model.parts import balls_of_geoms, placed
+from haltere.physics.model.parts import balls_of_geoms, bottom_of, middle_of
 from haltere.physics.model.reflection import Reflection
 from haltere.physics.model.scene import floors_in, names_in, scalar_joint_names
 from haltere.robots.legged.legs import Leg
 from haltere.robots.legged.patterns import pattern_for, two_digits
 from haltere.robots.legged.plan import Feet, Finding, Hints, Plan
-from haltere.robots.legged.stance import bottom_of
 from haltere.robots.legged.standing import StandingRobot
 from haltere.robots.legged.timestep import DT
 from haltere.robots.legged.trial import with_servos
@@ -75,10 +74,10 @@ def _check(hints: Hints) -> None:
 def _sole(robot: StandingRobot, leg: Leg) -> Array:
     """A mask of the leg's geoms that touch the ground."""
     sole = np.zeros_like(leg.geoms)
-    ground = bottom_of(leg, robot.data) + _SOLE * robot.length
+    ground = bottom_of(leg.balls, robot.data) + _SOLE * robot.length
     for geom in np.flatnonzero(leg.geoms):
         balls = balls_of_geoms(robot.model, np.arange(len(sole)) == geom)
-        sole[geom] = (placed(balls, robot.data)[:, 2] - balls.radii).min() <= ground
+        sole[geom] = bottom_of(balls, robot.data) <= ground
     return sole
 
 
@@ -96,8 +95,7 @@ def _feet(robot: StandingRobot, soles: list[Array]) -> Feet:
 
 
 def _middles(robot: StandingRobot) -> Array:
-    points = [placed(leg.balls, robot.data) for leg in robot.legs]
-    return np.array([(each.min(axis=0) + each.max(axis=0)) / 2 for each in points])
+    return np.array([middle_of(leg.balls, robot.data) for leg in robot.legs])
 
 
 def _phases(robot: StandingRobot) -> list[float]:

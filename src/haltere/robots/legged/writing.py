@@ -58,9 +58,8 @@ def task_text(plan: Plan, out: Path) -> str:
         "joints": plan.joints,
         "soles": plan.soles,
         "trunk": plan.trunk,
-        "lasting": 5
-        if is_biped
-        else 2,  # s. A quadruped must practise sudden reversals, or it tips
+        # A quadruped must practise sudden reversals of its command, or it tips.
+        "lasting": 5 if is_biped else 2,
         "push": _rounded(speed / 2),
         "sensitivity": _rounded(0.15 * speed**2),
         "lift": _rounded((0.11 if is_biped else 0.16) * plan.leg_length),
