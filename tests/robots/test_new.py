@@ -160,12 +160,16 @@ def test_a_robot_ten_times_as_heavy_gets_ten_times_the_gains():
     assert planned(heavy).kp == pytest.approx(10 * planned(walker()).kp, rel=0.05)
 
 
-def test_the_files_own_servos_and_limits_are_kept(tmp_path):
-    servos = "".join(
-        f'<position joint="{leg}{i}" kp="17" kv="0.4" forcerange="-9 9"/>'
-        for leg in "pqrs"
-        for i in range(3)
-    )
+@pytest.mark.parametrize(
+    "servo",
+    [
+        'position kp="17" kv="0.4" forcerange="-9 9"',
+        'pid kp="17" kv="0.4" forcerange="-9 9"',
+        'dcmotor nominal="24 30 20" input="pos" controller="17 0 0.4" saturation="9"',
+    ],
+)
+def test_the_files_own_servos_and_limits_are_kept(tmp_path, servo):
+    servos = "".join(f'<{servo} joint="{leg}{i}"/>' for leg in "pqrs" for i in range(3))
     motors = written(tmp_path, walker(after=f"<actuator>{servos}</actuator>")).motors
     assert (set(motors.kp), set(motors.kv), set(motors.max_force)) == ({17}, {0.4}, {9})
 

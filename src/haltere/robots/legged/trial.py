@@ -10,6 +10,7 @@ import numpy as np
 from haltere import terms
 from haltere._util.checks import Array
 from haltere.env.managed import ManagedEnvironment
+from haltere.managers.acting.drives import POSITION, Drive
 from haltere.managers.acting.joint_actions import PositionActionManager
 from haltere.managers.contacts import ContactManager
 from haltere.managers.entity import Entity
@@ -129,13 +130,10 @@ def _stand(trial: _Trial, legs: int) -> list[Finding]:
 
 def _own_gains(model: mujoco.MjModel, joint: int) -> tuple[float, float]:
     """The stiffness of the file's servo on a joint, and all the damping that the joint has."""
-    stiffness, damping = 0.0, float(model.dof_damping[model.jnt_dofadr[joint]])
-    for actuator in joint_actuators(model, joint):
-        if model.actuator_biastype[actuator] == int(mujoco.mjtBias.mjBIAS_AFFINE):
-            gear = model.actuator_gear[model.actuator_outadr[actuator], 0]
-            stiffness -= model.actuator_biasprm[actuator, 1] * gear**2
-            damping -= model.actuator_biasprm[actuator, 2] * gear**2
-    return max(stiffness, 0.0), damping
+    stiffness, damping = 0.0, 0.0
+    if len(joint_actuators(model, joint)):
+        stiffness, damping = Drive(model, model.joint(joint).name, joint, POSITION).gains
+    return max(stiffness, 0.0), damping + model.dof_damping[model.jnt_dofadr[joint]]
 
 
 def _span(values: Array, unit: str) -> str:
