@@ -50,6 +50,11 @@ def test_a_comment_may_be_in_any_encoding(folder):
     assert_same_model(folder / "note.xml", folder / "robot.xml")
 
 
+def test_a_file_may_end_as_a_c_string_does(folder):
+    (folder / "ended.urdf").write_text(FILES["relative.urdf"] + "\0")
+    assert_same_model(folder / "ended.urdf", folder / "relative.urdf")
+
+
 def test_a_file_that_includes_itself_is_refused(folder):
     (folder / "loop.xml").write_text('<mujoco><include file="loop.xml"/></mujoco>')
     with pytest.raises(ValueError, match="already included"):

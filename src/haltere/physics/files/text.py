@@ -27,7 +27,7 @@ def read_text(file: Path) -> str:
     check_size(file)
     # MuJoCo passes over a comment in any encoding, so that is no reason to refuse a file.
     bare = _COMMENT.sub(lambda comment: b"\n" * comment[0].count(b"\n"), file.read_bytes())
-    text = bare.decode(errors="replace")
+    text = bare.decode(errors="replace").rstrip("\0")  # MuJoCo stops at a C string's end
     if "\N{REPLACEMENT CHARACTER}" in text or "\0" in text:
         raise ValueError(f"cannot read {file}: it is not UTF-8 text; save it as UTF-8")
     return text
