@@ -13,13 +13,12 @@ from haltere._util.jit import kernel
 
 
 @kernel
-def _unrotate(quat: Array, x: float, y: float, z: float, out: Array) -> None:
-    w, a, b, c = quat[0], -quat[1], -quat[2], -quat[3]
+def _unrotate(quat: Array, i: int, x: float, y: float, z: float) -> tuple[float, float, float]:
+    """It takes a row's number, since slicing the row out would take longer than the sums."""
+    w, a, b, c = quat[i, 0], -quat[i, 1], -quat[i, 2], -quat[i, 3]
     gain = 2 / (w * w + a * a + b * b + c * c)  # a quaternion written into qpos may not be unit
     tx, ty, tz = gain * (b * z - c * y), gain * (c * x - a * z), gain * (a * y - b * x)
-    out[0] = x + w * tx + b * tz - c * ty
-    out[1] = y + w * ty + c * tx - a * tz
-    out[2] = z + w * tz + a * ty - b * tx
+    return x + w * tx + b * tz - c * ty, y + w * ty + c * tx - a * tz, z + w * tz + a * ty - b * tx
 
 
 @kernel
@@ -27,7 +26,8 @@ def to_local(quat: Array, vector: Array) -> Array:
     """`(N, 3)` world vectors in the frames `quat`."""
     out = np.empty((len(quat), 3))
     for i in range(len(quat)):
-        _unrotate(quat[i], vector[i, 0], vector[i, 1], vector[i, 2], out[i])
+        x, y, z = vector[i, 0], vector[i, 1], vector[i, 2]
+        out[i, 0], out[i, 1], out[i, 2] = _unrotate(quat, i, x, y, z)
     return out
 
 
@@ -38,10 +38,8 @@ def gravity_direction(quat: Array, gravity: Array) -> Array:
     for i in range(len(quat)):
         x, y, z = gravity[i, 0], gravity[i, 1], gravity[i, 2]
         norm = math.sqrt(x * x + y * y + z * z)
-        if norm > 0:
-            _unrotate(quat[i], x / norm, y / norm, z / norm, out[i])
-        else:
-            _unrotate(quat[i], 0.0, 0.0, -1.0, out[i])
+        x, y, z = (x / norm, y / norm, z / norm) if norm > 0 else (0.0, 0.0, -1.0)
+        out[i, 0], out[i, 1], out[i, 2] = _unrotate(quat, i, x, y, z)
     return out
 
 

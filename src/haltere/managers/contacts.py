@@ -81,7 +81,6 @@ class ContactManager(Manager):
         scene.add_contact_sensors(self._touches)
         super().__init__(env)
         self._key = f"haltere/contacts/{self._index}"
-        self._norms = env.backend.kernel(_norms, _norms_portable)
         self._trail_norms = env.backend.kernel(_trail_norms, _trail_norms_portable)
         self._advance_clocks = env.backend.kernel(_advance_clocks, _advance_clocks_portable)
         self._clocks = env.buffer(f"{self._key}/clocks", (5, len(self.names)))
@@ -136,7 +135,8 @@ class ContactManager(Manager):
     @property
     def force_norms(self) -> Array:
         """The sizes of `forces`, N."""
-        return self._norms(self.forces)
+        readings = self.env.world.readings[:, None]
+        return self._trail_norms(readings, self._columns, self._weights)[:, 0]
 
     @property
     def in_contact(self) -> Array:
@@ -236,21 +236,6 @@ def _found_again(model: mujoco.MjModel, part: Part) -> Part:
 
 
 @kernel
-def _norms(forces: Array) -> Array:
-    out = np.empty(forces.shape[:2])
-    for i in range(forces.shape[0]):
-        for k in range(forces.shape[1]):
-            out[i, k] = math.sqrt(
-                forces[i, k, 0] ** 2 + forces[i, k, 1] ** 2 + forces[i, k, 2] ** 2
-            )
-    return out
-
-
-def _norms_portable(forces: Array) -> Array:
-    return array_namespace(forces).linalg.vector_norm(forces, axis=-1)
-
-
-@kernel
 def _trail_norms(trail: Array, columns: Array, signs: Array) -> Array:
     """`(N, physics_steps, k)` sizes of the force on each part, from all of its partners."""
     out = np.empty((trail.shape[0], trail.shape[1], len(columns)))
@@ -265,9 +250,8 @@ def _trail_norms(trail: Array, columns: Array, signs: Array) -> Array:
 
 
 def _trail_norms_portable(trail: Array, columns: Array, signs: Array) -> Array:
-    return _norms_portable(
-        array_namespace(trail).sum(trail[:, :, columns] * signs[:, None], axis=3)
-    )
+    xp = array_namespace(trail)
+    return xp.linalg.vector_norm(xp.sum(trail[:, :, columns] * signs[:, None], axis=3), axis=-1)
 
 
 @kernel

@@ -20,6 +20,7 @@ Quaternion = tuple[float, float, float, float]
 Motion = tuple[Vector, Vector, Vector, Quaternion]
 """A frame's position, velocity, spin and orientation in the world."""
 _ZERO = 0.0, 0.0, 0.0
+_UNTURNED = 1.0, 0.0, 0.0, 0.0
 
 
 class LowestPoints:
@@ -123,7 +124,9 @@ def _walk(
             continue
         for body in chain:
             motion = _carried(_row(moving, links[body, 0]), _three(frames, body, 0))
-            motion = _rotated(motion, _four(frames, body, 3))
+            mounting = _four(frames, body, 3)
+            if mounting != _UNTURNED:
+                motion = _rotated(motion, mounting)
             for joint in range(links[body, 1], links[body, 1] + links[body, 2]):
                 kind, at, dof = joints[joint, 0], joints[joint, 1], joints[joint, 2]
                 anchor = _three(axes, joint, 0)
@@ -175,9 +178,10 @@ def _slid(motion: Motion, axis: Vector, distance: float, speed: float) -> Motion
 @kernel
 def _swung(motion: Motion, anchor: Vector, turn: Quaternion, rate: Vector) -> Motion:
     """Go to the joint's anchor, turn there, and come back. `rate` is in the turned axes."""
-    pos, velocity, spin, quat = _rotated(_carried(motion, anchor), turn)
-    spin = _plus(spin, _turned(quat, rate), 1.0)
-    return _carried((pos, velocity, spin, quat), _plus(_ZERO, anchor, -1.0))
+    is_off = anchor != _ZERO
+    pos, velocity, spin, quat = _rotated(_carried(motion, anchor) if is_off else motion, turn)
+    motion = pos, velocity, _plus(spin, _turned(quat, rate), 1.0), quat
+    return _carried(motion, _plus(_ZERO, anchor, -1.0)) if is_off else motion
 
 
 @kernel
@@ -227,5 +231,5 @@ def _times(p: Quaternion, q: Quaternion) -> Quaternion:
 def _unit(q: Quaternion) -> Quaternion:
     size = math.sqrt(q[0] * q[0] + q[1] * q[1] + q[2] * q[2] + q[3] * q[3])
     if size == 0:  # as MuJoCo reads it
-        return 1.0, 0.0, 0.0, 0.0
+        return _UNTURNED
     return q[0] / size, q[1] / size, q[2] / size, q[3] / size

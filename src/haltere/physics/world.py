@@ -144,6 +144,11 @@ class World(Simulations):
         """`(N, width)` readings of the model's own sensors, side by side."""
         return self.arrays.take(self._sensordata, self.sensor_columns(sensors), 1)
 
+    @property
+    def readings(self) -> Array:
+        """`sensordata`, in which only the sensors that something has asked for are current."""
+        return self._sensordata
+
     def sensor_columns(self, sensors: Patterns) -> Array:
         """The columns of `sensordata` that belong to the matching sensors."""
         return self._once(World._sensor_columns, sensors)

@@ -19,7 +19,6 @@ from haltere.managers.terrain import TerrainManager
 from haltere.terms.sums import sizes, squares, sum_where
 
 _NUDGE = 1e-4  # of a turn, so that rounding does not decide a step that falls on a touchdown
-_STANDING = -1.0  # in place of the turns that a gait has made
 
 
 @described(unit="m", labels=lambda contacts: contacts.names, mirror="parts")
@@ -116,7 +115,7 @@ def gait_phase(
     of that in `phases`, and stays for the share `duty`. Told to stand, all feet stay.
     """
     swings = _swing_progress(contacts, period, phases, duty, command, command_threshold)
-    return sizes(1.0 * (contacts.in_contact == (swings <= 0))) / len(phases)
+    return contacts.env.backend.kernel(_in_step, _in_step_portable)(swings, contacts.in_contact)
 
 
 def gait_height(
@@ -135,8 +134,9 @@ def gait_height(
     The gait is that of `gait_phase`. In its swing, a foot should rise and fall along half a sine.
     """
     swings = _swing_progress(contacts, period, phases, duty, command, command_threshold)
-    heights = feet_height(contacts, terrain=terrain) / positive("target_height", target_height)
-    return squares(heights - contacts.env.xp.sin(math.pi * swings)) / len(phases)
+    heights = feet_height(contacts, terrain=terrain)
+    off_arcs = contacts.env.backend.kernel(_off_arcs, _off_arcs_portable)
+    return off_arcs(swings, heights, positive("target_height", target_height))
 
 
 def _swing_progress(
@@ -153,28 +153,57 @@ def _swing_progress(
         raise ValueError(f"phases must have a number for each of {contacts.names}, got {phases!r}")
     if number("duty", duty, 0, 1) == 1:
         raise ValueError("duty must be below 1, or no foot would swing")
-    turns = env.episode_length * (env.dt / positive("period", period))
-    turns = turns + _NUDGE
-    if command is not None:
-        turns = env.xp.where(squares(command.command) > threshold**2, turns, _STANDING)
+    moving = env.episode_length >= 0 if command is None else squares(command.command) > threshold**2
+    rate = env.dt / positive("period", period)
+    landings = env.arrays.floats(env.arrays.constant(phases))
     progress = env.backend.kernel(_progress, _progress_portable)
-    return progress(turns, env.arrays.floats(env.arrays.constant(phases)), float(duty))
+    return progress(env.episode_length, rate, landings, float(duty), moving)
 
 
 @kernel
-def _progress(turns: Array, phases: Array, duty: float) -> Array:
-    out = np.zeros((len(turns), len(phases)))
-    for i, foot in np.ndindex(out.shape):
-        if turns[i] != _STANDING:
-            cycle = turns[i] - phases[foot]
-            out[i, foot] = max(cycle - np.floor(cycle) - duty, 0) / (1 - duty)
+def _progress(steps: Array, rate: float, phases: Array, duty: float, moving: Array) -> Array:
+    out = np.empty((len(steps), len(phases)))
+    for i in range(len(steps)):
+        for foot in range(len(phases)):
+            cycle = steps[i] * rate + _NUDGE - phases[foot]
+            out[i, foot] = max(cycle - np.floor(cycle) - duty, 0) / (1 - duty) * moving[i]
     return out
 
 
-def _progress_portable(turns: Array, phases: Array, duty: float) -> Array:
-    cycle = turns[:, None] - phases
+def _progress_portable(
+    steps: Array, rate: float, phases: Array, duty: float, moving: Array
+) -> Array:
+    cycle = steps[:, None] * rate + _NUDGE - phases
     swung = (cycle - array_namespace(cycle).floor(cycle) - duty).clip(min=0) / (1 - duty)
-    return swung * (turns != _STANDING)[:, None]
+    return swung * moving[:, None]
+
+
+@kernel
+def _in_step(swings: Array, in_contact: Array) -> Array:
+    out = np.zeros(len(swings))
+    for i in range(len(swings)):
+        for foot in range(swings.shape[1]):
+            out[i] += in_contact[i, foot] == (swings[i, foot] <= 0)
+        out[i] /= swings.shape[1]
+    return out
+
+
+def _in_step_portable(swings: Array, in_contact: Array) -> Array:
+    return (1.0 * (in_contact == (swings <= 0))).mean(axis=1)
+
+
+@kernel
+def _off_arcs(swings: Array, heights: Array, peak: float) -> Array:
+    out = np.zeros(len(swings))
+    for i in range(len(swings)):
+        for foot in range(swings.shape[1]):
+            out[i] += (heights[i, foot] / peak - math.sin(math.pi * swings[i, foot])) ** 2
+        out[i] /= swings.shape[1]
+    return out
+
+
+def _off_arcs_portable(swings: Array, heights: Array, peak: float) -> Array:
+    return ((heights / peak - array_namespace(swings).sin(math.pi * swings)) ** 2).mean(axis=1)
 
 
 def _horizontal_speeds(contacts: ContactManager) -> Array:

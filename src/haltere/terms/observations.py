@@ -116,7 +116,10 @@ def gait_clock(env: Host, period: float) -> Array:
     In a mirror it is half a period later, when left and right have changed roles.
     """
     phase = env.episode_length * (math.tau * env.dt / positive("period", period))
-    return env.xp.stack([env.xp.sin(phase), env.xp.cos(phase)], axis=1)
+    clock = env.arrays.zeros((env.num_envs, 2))
+    clock[:, 0] = env.xp.sin(phase)
+    clock[:, 1] = env.xp.cos(phase)
+    return clock
 
 
 @described(unit="N", labels=lambda contacts: contacts.names, mirror="parts")
