@@ -20,14 +20,20 @@ PACKAGES = {
 _SOFTWARE_GL = {"MUJOCO_GL": "egl", "LIBGL_ALWAYS_SOFTWARE": "1", "LP_NUM_THREADS": "0"}
 
 
-def peer(name: str, work: str) -> Callable[[], float]:
-    """A function that has `peer_work.py` do a turn of that work, and returns its cost."""
+def installed(name: str) -> Path:
+    """The peer's virtual environment, which is made if it is not there."""
     folder = Path(sys.prefix) / "peers" / name
     python = folder / "bin" / "python"
     if not python.exists():
         subprocess.run([PYTHON, "-m", "venv", folder], check=True)
     for packages in PACKAGES[name]:
         subprocess.run([python, "-m", "pip", "install", "--quiet", *packages.split()], check=True)
+    return folder
+
+
+def peer(name: str, work: str) -> Callable[[], float]:
+    """A function that has `peer_work.py` do a turn of that work, and returns its cost."""
+    python = installed(name) / "bin" / "python"
     process = subprocess.Popen(
         [python, Path(__file__).with_name("peer_work.py"), f"{name}_{work}"],
         stdin=subprocess.PIPE,

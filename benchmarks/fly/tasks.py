@@ -1,17 +1,23 @@
-"""How well the scripted policies find their way, over 16 seeds. The plume takes 20 minutes.
+"""How well the scripted policies find their way, over 16 seeds.
 
-python benchmarks/fly/tasks.py [sight] [smell] [strides] [plume]
+    python benchmarks/fly/tasks.py [sight] [smell] [strides]
+    python benchmarks/fly/tasks.py [plume] [plume_without_smell] [plume_by_flygym]
+
+Each of the last three has 128 seeds, and takes ten minutes.
 """
 
+import runpy
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium
 import numpy as np
+from peers import installed
 
 from haltere.fly import PathIntegrator
 from haltere.fly.arenas.filaments import SOURCE
+from haltere.fly.tasks.navigation import ENCOUNTER
 
 SEEDS = 16
 
@@ -63,25 +69,54 @@ def strides() -> None:
     )
 
 
-def plume() -> None:
-    """Few flies arrive even with smell, so 16 seeds cannot show the ratio: this runs more."""
+def arrivals(name: str, policy_for: Callable[[Any], Callable[[Any], Any]]) -> None:
     env = gymnasium.make_vec("haltere/FlyPlume-v0", 8 * SEEDS)
+    arrived, left = np.zeros((2, env.num_envs), np.bool_)
+    for _ in play(env, 60, policy_for(env)):
+        left |= ~env.arena.contains(env.thorax.pos)
+        arrived |= ~left & (np.linalg.norm(env.thorax.pos[:, :2] - SOURCE, axis=1) < 15)
+    print(f"Within 15 mm of the plume's source in 60 s, {name}: {arrived.sum()} of {env.num_envs}")
 
-    def anosmic(seen: Any) -> Any:
-        return env.scripted_policy(seen | {"odor_intensity": 0 * seen["odor_intensity"]})
 
-    for name, policy in ("with", None), ("without", anosmic):
-        arrived, left = np.zeros((2, env.num_envs), np.bool_)
-        for _ in play(env, 60, policy):
-            left |= ~env.arena.contains(env.thorax.pos)
-            arrived |= ~left & (np.linalg.norm(env.thorax.pos[:, :2] - SOURCE, axis=1) < 15)
-        print(
-            f"Within 15 mm of the plume's source in 60 s, {name} smell: {arrived[:SEEDS].sum()} of "
-            f"the first {SEEDS}, and {arrived.sum()} of {env.num_envs}",
-            flush=True,
+def plume() -> None:
+    """The target is 20%."""
+    arrivals("the task's policy", lambda env: env.scripted_policy)
+
+
+def plume_without_smell() -> None:
+    def anosmic(env: Any) -> Callable[[Any], Any]:
+        return lambda seen: env.scripted_policy(
+            seen | {"odor_intensity": 0 * seen["odor_intensity"]}
         )
+
+    arrivals("without smell", anosmic)
+
+
+def plume_by_flygym() -> None:
+    """FlyGym's own class steers our fly. Its file needs only NumPy, so it runs in this process."""
+    files = installed("flygym1").glob("lib/*/site-packages/*/examples/olfaction/*_controller.py")
+    controller = runpy.run_path(str(next(files)))["PlumeNavigationController"]
+
+    def theirs(env: Any) -> Callable[[Any], Any]:
+        brains = [controller(env.dt, random_seed=seed) for seed in range(env.num_envs)]
+
+        def policy(seen: Any) -> Any:
+            met = (seen["odor_intensity"] > ENCOUNTER).any(axis=(1, 2))
+            each = zip(brains, met, seen["fly_orientation"], strict=True)
+            return np.array([brain.decide_state(*sensed)[1] for brain, *sensed in each])
+
+        return policy
+
+    arrivals("FlyGym's policy", theirs)
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["sight", "smell", "strides", "plume"]:
+    for name in sys.argv[1:] or [
+        "sight",
+        "smell",
+        "strides",
+        "plume",
+        "plume_without_smell",
+        "plume_by_flygym",
+    ]:
         globals()[name]()

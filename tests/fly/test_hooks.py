@@ -169,14 +169,11 @@ def test_a_segment_takes_a_colour_with_or_without_alpha_and_gets_its_own_back():
 
 
 def test_flygyms_hooks_that_are_never_called_here_are_refused():
-    fly = Fly()
-    drawing = type("Drawing", (Camera,), {"render": lambda *_: None})
-    with pytest.raises(ValueError, match=r"Drawing.render\(\) would never be called"):
-        SingleFlySimulation(fly, drawing(fly.spec.worldbody, "camera_top"))
-    for hook in "spawn_entity", "init_lights":
-        own = type("Own", (FlatTerrain,), {hook: lambda *_: None})
-        with pytest.raises(ValueError, match=rf"Own.{hook}\(\) would never be called"):
-            SingleFlySimulation(fly, arena=own())
+    own = type("Own", (FlatTerrain,), {"spawn_entity": lambda *_: None})
+    with pytest.raises(ValueError, match=r"Own.spawn_entity\(\) would never be called"):
+        SingleFlySimulation(Fly(), arena=own())
+    with pytest.raises(ValueError, match=r"Own._update_vision\(\) would never be called"):
+        SingleFlySimulation(type("Own", (Fly,), {"_update_vision": lambda *_: None})())
 
 
 def test_a_short_list_of_textures_is_refused_before_it_crashes_mujoco():

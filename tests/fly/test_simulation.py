@@ -85,7 +85,8 @@ def test_the_controller_and_the_batched_task_take_the_same_steps():
 
 
 def test_two_flies_walk_as_each_would_alone():
-    flies = [HybridTurningFly(name=n, enable_adhesion=True) for n in ("fly", "other")]
+    places = {"fly": (0, 0, 0.5), "other": (0, 20, 0.5)}
+    flies = [HybridTurningFly(name=n, enable_adhesion=True, spawn_pos=p) for n, p in places.items()]
     both, alone = Simulation(flies, timestep=1e-3), walker()
     both.reset(seed=1), alone.reset(seed=1)
     ends = run(both, {"fly": [1, 1], "other": [-1, -1]}, 200)[-1][0]

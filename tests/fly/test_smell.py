@@ -79,10 +79,27 @@ def test_obstacles_are_seen_and_solid_but_the_markers_are_neither():
     assert max(env.step([1, 1])[0]["fly"][0, 0] for _ in range(50)) < 4
 
 
+class Smelly(FlatTerrain):
+    def get_olfaction(self, sensor_pos):
+        return sensor_pos.T[:2]
+
+
+def test_an_arena_need_not_say_how_many_odours_it_has():
+    sim = SingleFlySimulation(smeller(), arena=Smelly())
+    smell = sim.reset()[0]["odor_intensity"]
+    assert smell.shape == sim.observation_space["odor_intensity"].shape == (2, 4)
+    batch = gymnasium.make("haltere/FlyTurn-v0", fly=smeller(), arena=Smelly())
+    np.testing.assert_array_equal(batch.reset()[0]["odor_intensity"], smell)
+
+
+def test_in_a_simulation_plain_ground_has_no_odours():
+    assert SingleFlySimulation(smeller()).reset()[0]["odor_intensity"].shape == (0, 4)
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: SingleFlySimulation(smeller()), "FlatTerrain has no odour"),
+        (lambda: gymnasium.make("haltere/FlyTurn-v0", fly=smeller()), "FlatTerrain has no odour"),
         (lambda: OdorArena(odor_source=SOURCES), r"peak_odor_intensity .* shape \(3, any\)"),
         (lambda: OdorArena(odor_source=[1, 2, 3]), r"odor_source .* shape \(any, 3\)"),
         (lambda: PlumeNavigationTask(smeller(), OdorArena()), "must be an OdorPlumeArena"),

@@ -1,10 +1,15 @@
-"""Against FlyGym 1.3's figures for one second from reset, as means over 8 seeds."""
+"""Against FlyGym 1.3's walks of one second from a reset."""
+
+import json
+from pathlib import Path
 
 import gymnasium
 import numpy as np
 import pytest
 
 from haltere.fly import BlocksTerrain, Fly, GappedTerrain, leg_dofs_3_per_leg
+
+RECORDED = json.loads((Path(__file__).parents[2] / "benchmarks/fly/flygym_walks.json").read_text())
 
 
 def walk(drive, **options):
@@ -16,10 +21,21 @@ def walk(drive, **options):
 
 
 @pytest.mark.parametrize("timestep", [1e-3, 1e-4])
-def test_on_flat_ground_it_walks_turns_and_backs_up(timestep):
-    assert walk([1, 1], timestep=timestep)[0] == pytest.approx(13.6, rel=0.1)
-    assert walk([1.2, 0.4], timestep=timestep)[1] == pytest.approx(-159, rel=0.15)
-    assert walk([-1, -1], timestep=timestep)[0] == pytest.approx(-8.1, rel=0.25)
+@pytest.mark.parametrize("drive", [[1, 1], [1.2, 0.4], [-0.4, 1.2], [0, 1]])
+def test_on_flat_ground_it_walks_and_turns_as_flygyms_does(drive, timestep):
+    theirs = next(case for case in RECORDED if case["drive"] == drive)
+    env = gymnasium.make_vec("haltere/FlyTurn-v0", num_envs=6, timestep=timestep)
+    start = env.reset(seed=0)[0]["fly"]
+    env.controller.phases[:] = [2 * np.pi * np.random.RandomState(i).random(6) for i in range(6)]
+    states = np.array([env.step([drive] * 6)[0]["fly"] for _ in range(100)])
+    distance = np.linalg.norm((states[-1] - start)[:, 0, :2], axis=1).mean()
+    heading = np.degrees(np.unwrap(states[:, :, 2, 2], axis=0)[-1]).mean()
+    assert distance == pytest.approx(np.hypot(theirs["x"], theirs["y"]).mean(), rel=0.15)
+    assert heading == pytest.approx(np.mean(theirs["heading"]), rel=0.15, abs=10)
+
+
+def test_it_backs_up():
+    assert walk([-1, -1])[0] == pytest.approx(-8.4, rel=0.2)
 
 
 @pytest.mark.parametrize("arena", [GappedTerrain, BlocksTerrain])

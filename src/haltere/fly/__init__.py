@@ -1,10 +1,17 @@
 """A fruit fly with NeuroMechFly's body, in mm, g and s: forces are in µN and torques in µN mm."""
 
+from haltere.fly import arenas as arena
 from haltere.fly.arenas.base import BaseArena, FlatTerrain
 from haltere.fly.arenas.moving import MovingBarArena, MovingFlyArena, MovingObjArena, StripedDrum
 from haltere.fly.arenas.odor import ObstacleOdorArena, OdorArena
 from haltere.fly.arenas.plume import OdorPlumeArena
-from haltere.fly.arenas.rough import BlocksTerrain, GappedTerrain, MixedTerrain
+from haltere.fly.arenas.rough import (
+    BlocksTerrain,
+    GappedTerrain,
+    MixedTerrain,
+    PathIntegrationArenaBlocks,
+    PathIntegrationArenaFlat,
+)
 from haltere.fly.arenas.tethered import Ball, Tethered
 from haltere.fly.body.anatomy import (
     all_leg_dofs,
@@ -30,6 +37,7 @@ from haltere.fly.control.wandering import (
     RandomExplorationController,
     WalkingState,
 )
+from haltere.fly.flygym.demos import get_data_path, run_cpg_simulation, run_rule_based_simulation
 from haltere.fly.flygym.film.cameras import (
     Camera,
     GravityAlignedCamera,
@@ -40,6 +48,7 @@ from haltere.fly.flygym.fly import Fly
 from haltere.fly.flygym.insets import (
     add_insets,
     save_video_with_vision_insets,
+    visualize_vision,
     visualize_visual_input,
 )
 from haltere.fly.flygym.navigation import (
@@ -47,7 +56,7 @@ from haltere.fly.flygym.navigation import (
     PlumeNavigationTask,
     VisualTaxis,
 )
-from haltere.fly.flygym.physics import PhysicsError
+from haltere.fly.flygym.physics import PhysicsCamera, PhysicsError
 from haltere.fly.flygym.realistic_vision import RealisticVisionFly
 from haltere.fly.flygym.simulation import Simulation, SingleFlySimulation
 from haltere.fly.flygym.turning import HybridTurningController, HybridTurningFly
@@ -84,8 +93,11 @@ __all__ = [
     "ObstacleOdorArena",
     "OdorArena",
     "OdorPlumeArena",
+    "PathIntegrationArenaBlocks",
+    "PathIntegrationArenaFlat",
     "PathIntegrationController",
     "PathIntegrator",
+    "PhysicsCamera",
     "PhysicsError",
     "PlumeNavigationController",
     "PlumeNavigationTask",
@@ -108,17 +120,22 @@ __all__ = [
     "add_insets",
     "all_leg_dofs",
     "all_tarsi_links",
+    "arena",
     "calc_ipsilateral_speed",
     "construct_rules_graph",
     "default_leg_sensor_placements",
     "following_drive",
     "get_collision_geometries",
     "get_cpg_biases",
+    "get_data_path",
     "get_preprogrammed_pose",
     "leg_dofs_3_per_leg",
     "odor_taxis_drive",
     "optomotor_drive",
+    "run_cpg_simulation",
+    "run_rule_based_simulation",
     "save_video_with_vision_insets",
     "visual_taxis_drive",
+    "visualize_vision",
     "visualize_visual_input",
 ]

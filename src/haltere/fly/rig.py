@@ -15,6 +15,7 @@ from haltere.fly.senses.base import Carrier, Sense
 from haltere.fly.senses.eyes import Eyes
 from haltere.fly.senses.proprioception import Proprioception
 from haltere.fly.senses.smell import Nose
+from haltere.physics.model.scene import names_in
 
 _AIRBORNE = 1.0  # µN on all legs together
 
@@ -94,8 +95,8 @@ class Rig:
     def pose(self, qpos: Array, ctrl: Array) -> None:
         """Put the start pose into one simulation's `qpos`, and targets that hold it into `ctrl`."""
         fly = self.fly
-        present = [joint.name for joint in fly.spec.joints]
-        joints = [joint for joint in fly.init_pose if joint in present]
+        present = names_in(self._model, "joint")
+        joints = [joint for joint in fly.init_pose if f"{fly.name}/{joint}" in present]
         columns = self._model.jnt_qposadr[self.body.ids("joint", joints)]
         qpos[columns] = [fly.init_pose[joint] for joint in joints]
         if fly.control == "position":

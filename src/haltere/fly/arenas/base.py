@@ -1,27 +1,34 @@
 """The base of all arenas, and flat ground."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import mujoco
 import numpy as np
 
 from haltere._util.checks import Array, number, numeric, vector
+from haltere.fly.blueprint.holding import Modelled
+from haltere.fly.blueprint.texts import Tree, is_tree
 from haltere.fly.body.model import FRICTION
 from haltere.fly.episodes import Episodes
-from haltere.fly.remade import Remade
 
 
-class BaseArena(Remade):
-    """An empty, evenly lit world. A subclass adds to `spec`, where every geom is solid by default.
+class BaseArena(Modelled):
+    """An empty, evenly lit world, to which a subclass adds.
+
+    Every geom is solid to a fly, unless both its `contype` and its `conaffinity` are 0.
 
     Attributes:
         spec: Its `MjSpec`, which may be edited until a simulation is made from it.
+        root_element: The same model as a `dm_control.mjcf` tree. Edits to either count. A subclass
+            may set it, in place of calling this `__init__`.
+        odor_dimensions: How many rows `get_olfaction` returns. A subclass need not say.
         friction: Sliding, torsional and rolling. A contact has the mean of this and the fly's.
             Unless it is given, it is the class's.
     """
 
     friction: Sequence[float] | Array = FRICTION
+    odor_dimensions = 0
     tethers = False
     """Whether a fly's thorax is fixed in place."""
     current_episode: tuple[Episodes, int] | None = None
@@ -33,6 +40,30 @@ class BaseArena(Remade):
         self.spec.compiler.degree = False
         # Only this integrator keeps servos and contacts this stiff stable at a millisecond.
         self.spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
+        self.init_lights()
+
+    @property
+    def root_element(self) -> Tree:
+        """An `mjcf.RootElement`, as in FlyGym. It needs `pip install 'haltere[flygym]'`."""
+        return self._own_blueprint().tree
+
+    @root_element.setter
+    def root_element(self, model: Tree | mujoco.MjSpec) -> None:
+        self.spec = model
+        if is_tree(model) and model.option.integrator is None:
+            model.option.integrator = "discrete"
+
+    @property
+    def floor_height(self) -> float:
+        """The height of the ground, mm. A camera that does not bob stays above this."""
+        return float(self._get_max_floor_height())
+
+    def finished_spec(self) -> mujoco.MjSpec:
+        """A new spec, with every edit."""
+        return self._own_blueprint().finished()
+
+    def init_lights(self) -> None:
+        """Hook: `__init__` is adding the lights, which are one from above and one from below."""
         for down in 1, -1:
             self.spec.worldbody.add_light(
                 type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL,
@@ -42,20 +73,6 @@ class BaseArena(Remade):
                 diffuse=[0.7] * 3,
                 castshadow=down > 0,
             )
-
-    @property
-    def root_element(self) -> mujoco.MjSpec:
-        """FlyGym's name for `spec`."""
-        return self.spec
-
-    @root_element.setter
-    def root_element(self, spec: mujoco.MjSpec) -> None:
-        self.spec = spec
-
-    @property
-    def odor_dimensions(self) -> int:
-        """Hook: how many rows `get_olfaction` returns."""
-        return 0
 
     def get_olfaction(self, sensor_pos: Array) -> Array:
         """Hook: `(odor_dimensions, sensors)` intensities at `(sensors, 3)` positions."""
@@ -92,6 +109,20 @@ class BaseArena(Remade):
         """`get_olfaction` in float32, for `(n, sensors, 3)` places at times as in `get_poses`."""
         return np.zeros((len(places), self.odor_dimensions, places.shape[1]), np.float32)
 
+    def spawn_entity(self, entity: object, rel_pos: Array, rel_angle: Array) -> NoReturn:
+        """FlyGym's way to place a fly, which is refused."""
+        raise NotImplementedError(
+            "a Simulation places its flies itself, and they touch the arena and one another: "
+            "call Simulation.__init__(self, flies, cameras, arena) in place of building the physics"
+        )
+
+    def __getstate__(self) -> dict[str, object]:
+        return super().__getstate__() | {"current_episode": None}
+
+    def _get_max_floor_height(self) -> float:
+        """FlyGym's hook behind `floor_height`. By default, how far a fly's start is lifted."""
+        return spawn_height(self)
+
     def _add_scale_bar(self, pos: Sequence[float] | None, ground: float = 0.0) -> None:
         if pos is not None:
             x, y, z = vector("scale_bar_pos", pos, 3)
@@ -113,7 +144,7 @@ class BaseArena(Remade):
         return episodes.seconds[row : row + 1], episodes.draws[row : row + 1]
 
 
-def floor_height(arena: BaseArena) -> float:
+def spawn_height(arena: BaseArena) -> float:
     """The height of the ground on which flies start."""
     return float(arena.get_spawn_position(np.zeros(3), np.zeros(3))[0][2])
 

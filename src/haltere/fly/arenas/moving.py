@@ -131,7 +131,7 @@ class StripedDrum(Ball):
     """
 
     def __init__(self, speed: float = 90.0, *, stripes: int = 9, distance: float = 20.0) -> None:
-        super().__init__(5.4, (0, 0, -4.95))  # high enough for all six legs
+        super().__init__(5.4, (0, 0, -4.95))
         self.speed = number("speed", speed)
         half = positive("distance", distance) * math.tan(
             math.pi / 2 / integer("stripes", stripes, 2, 360)

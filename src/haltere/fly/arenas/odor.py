@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from haltere._util.checks import Array, integer, number, numeric, positive
 from haltere._util.jit import kernel
-from haltere.fly.arenas.base import BaseArena, FlatTerrain, floor_height
+from haltere.fly.arenas.base import BaseArena, FlatTerrain, spawn_height
 from haltere.fly.body.model import FILM_ONLY, FRICTION
 from haltere.fly.checks import table
 
@@ -22,7 +22,7 @@ def inverse_square(distance: Array) -> Array:
 
 class _Scented(BaseArena):
     @property
-    def odor_dimensions(self) -> int:
+    def odor_dimensions(self) -> int:  # type: ignore[override]
         return int(self.peak_odor_intensity.shape[1])
 
     @property
@@ -130,7 +130,7 @@ class ObstacleOdorArena(_Scented):
             raise ValueError(f"terrain must be an arena, got {terrain!r:.80}")
         super().__init__(terrain.friction)
         self.terrain_arena = terrain
-        self.spec = terrain.spec.copy()
+        self.spec = terrain.finished_spec()
         self.tethers = terrain.tethers
         self.obstacle_positions = table("obstacle_positions", obstacle_positions, None, 2)
         count = len(self.obstacle_positions)
@@ -138,7 +138,7 @@ class ObstacleOdorArena(_Scented):
         colours = np.tile(colours, (count, 1)) if colours.ndim == 1 else colours
         self.obstacle_radius = positive("obstacle_radius", obstacle_radius)
         half = positive("obstacle_height", obstacle_height) / 2
-        floor = floor_height(terrain)
+        floor = spawn_height(terrain)
         for i, rgba in enumerate(table("obstacle_colors", colours, count, 4)):
             self.spec.worldbody.add_geom(
                 name=f"obstacle_{i}",
@@ -155,6 +155,9 @@ class ObstacleOdorArena(_Scented):
 
     def get_poses(self, seconds: Array, draws: Array) -> dict[str, Array]:
         return self.terrain_arena.get_poses(seconds, draws)
+
+    def _get_max_floor_height(self) -> float:
+        return self.terrain_arena.floor_height
 
 
 @kernel

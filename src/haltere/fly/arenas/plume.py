@@ -33,6 +33,8 @@ class OdorPlumeArena(FlatTerrain):
         seed: Of the computed plume.
     """
 
+    odor_dimensions = 1
+
     def __init__(
         self,
         plume_data_path: str | os.PathLike[str] | None = None,
@@ -56,10 +58,6 @@ class OdorPlumeArena(FlatTerrain):
         self.arena_size = np.array(filaments.SIZE) if self._file is None else self._file.size
         super().__init__((self.arena_size / 2).tolist(), friction)
         self.spec.geom("ground").pos[:2] = self.arena_size / 2
-
-    @property
-    def odor_dimensions(self) -> int:
-        return 1
 
     def contains(self, points: Array) -> Array | np.bool_:
         """Whether each of `(..., 2 or 3)` points is within the plume's area."""
@@ -100,7 +98,7 @@ class _Recording:
             )
         if data.size // len(data) > MAX_CELLS:
             raise ValueError(f"a frame of {path} has more than {MAX_CELLS:,} cells")
-        self._path = path
+        self._path = path.absolute()
         self._data = data
         self._cell = cell
         self._rate = rate
@@ -115,6 +113,9 @@ class _Recording:
             x, y = cells[frames == index].transpose(2, 0, 1)
             found[frames == index] = self._frame(index)[y, x]
         return found * inside
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Recording, (self._path, self._cell, self._rate)
 
     def _read(self, index: int) -> Array:
         if index >= (count := len(self._data)):

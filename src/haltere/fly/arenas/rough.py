@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import mujoco
 import numpy as np
 
 from haltere._util.checks import Array, integer, number, pair, positive
-from haltere.fly.arenas.base import BaseArena
+from haltere.fly.arenas.base import BaseArena, FlatTerrain
 from haltere.fly.body.model import FRICTION
 
 Span = tuple[float, float]
@@ -21,13 +22,18 @@ class _Boxes(BaseArena):
     def __init__(self, friction: Sequence[float], ground_alpha: float) -> None:
         super().__init__(friction)
         self._alpha = number("ground_alpha", ground_alpha, 0, 1)
+        self._top = 0.0
 
     def get_spawn_position(self, rel_pos: Array, rel_angle: Array) -> tuple[Array, Array]:
         return np.add(rel_pos, (0, 0, self._lift)), rel_angle
 
-    def _box(self, x: Span, y: Span, z: Span) -> None:
+    def _get_max_floor_height(self) -> float:
+        return self._top
+
+    def _box(self, x: Span, y: Span, z: Span) -> mujoco.MjsGeom:
         low, high = np.transpose([x, y, z])
-        self.spec.worldbody.add_geom(
+        self._top = max(self._top, z[1])
+        return self.spec.worldbody.add_geom(
             type=mujoco.mjtGeom.mjGEOM_BOX,
             pos=(low + high) / 2,
             size=(high - low) / 2,
@@ -49,11 +55,21 @@ class _Boxes(BaseArena):
         """Blocks whose tops are at `low`, or on every other square a drawn step higher."""
         columns, rows = (_count((start + size / 2, end), size) for start, end in (x, y))
         _require_room(columns * rows)
+        boxes, lows = [], []
         for i, j in np.ndindex(columns, rows):
             top = low + (rng.uniform(*steps) if i % 2 == j % 2 else 0)
             half = np.array([-1, 1]) * _OVERLAP * size / 2
             sides = (tuple(start + (k + 0.5) * size + half) for start, k in ((x[0], i), (y[0], j)))
-            self._box(*sides, (min(low, 0) - size, top))  # type: ignore[call-arg]
+            boxes.append(self._box(*sides, (min(low, 0) - size, top)))  # type: ignore[call-arg]
+            lows += boxes[-1:] * (top == low)
+        # A foot that sank into a low block beside a high one would be pushed to and fro between
+        # their hidden sides, and be trapped. So one low block lies under all, and alone is solid.
+        for box in lows[1:]:
+            box.contype = box.conaffinity = 0
+        if lows:
+            first, last = boxes[0].pos[:2].copy(), boxes[-1].pos[:2].copy()
+            lows[0].pos[:2] = (first + last) / 2
+            lows[0].size[:2] += (last - first) / 2
 
 
 class GappedTerrain(_Boxes):
@@ -140,6 +156,27 @@ class MixedTerrain(_Boxes):
                 x += width + after
         self._floor(floor)
         self._add_scale_bar(scale_bar_pos)
+
+
+class PathIntegrationArenaFlat(FlatTerrain):
+    """Flat ground, with a red ball above the origin for films from far above."""
+
+    def __init__(self, size: Sequence[float] = (300.0, 300.0), **kwargs: Any) -> None:
+        super().__init__(size, **kwargs)
+        _mark_origin(self.spec)
+
+
+class PathIntegrationArenaBlocks(BlocksTerrain):
+    """Blocks on a floor without end, with a red ball above the origin."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._floor(0)
+        _mark_origin(self.spec)
+
+
+def _mark_origin(spec: mujoco.MjSpec) -> None:
+    spec.worldbody.add_geom(name="origin_marker", size=(1, 0, 0), pos=(0, 0, 5), rgba=(1, 0, 0, 1))
 
 
 def _count(span: Span, pitch: float) -> int:

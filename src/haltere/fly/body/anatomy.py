@@ -58,6 +58,11 @@ PASSIVE_TARSI = on_each_leg(_LEG_SEGMENTS[4:], "joint_")
 FEET = on_each_leg(("Tarsus5",))
 NECK = ("joint_Head_yaw", "joint_Head")
 """The head's turns about x and y, which are its roll and pitch."""
+AROUND_EYES = (
+    *("Thorax", "Head", "Rostrum", "Haustellum"),
+    *(side + part for side in "LR" for part in ("Eye", "Pedicel", "Funiculus", "Arista", "FCoxa")),
+)
+"""The segments that surround the points from which the eyes look."""
 
 
 def get_collision_geometries(config: str = "all") -> list[str]:

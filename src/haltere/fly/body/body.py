@@ -12,15 +12,18 @@ from numpy.typing import ArrayLike
 
 from haltere._util.checks import Array, integer, number, pair, positive, vector
 from haltere._util.names import require_known
+from haltere.fly.blueprint.holding import Modelled
+from haltere.fly.blueprint.texts import Tree
 from haltere.fly.body import anatomy, model
+from haltere.fly.body.grip import UNSET_SOLREF
 from haltere.fly.body.pose import KinematicPose, get_preprogrammed_pose
 from haltere.fly.body.retina import Retina
-from haltere.fly.remade import Remade
 
 _NUMBERS = itertools.count()
+_VARIANTS = "seqik", "seqik_simple", "deepfly3d"
 
 
-class FlyBody(Remade):
+class FlyBody(Modelled):
     """A body of capsules and ellipsoids with NeuroMechFly's frames, masses and inertias.
 
     The head and antennae are rigid, except for joints that are actuated or monitored.
@@ -29,6 +32,8 @@ class FlyBody(Remade):
     Attributes:
         spec: Its `MjSpec`, which may be edited until a simulation is made from it. A joint that
             is added with an actuator of the same name may be appended to `actuated_joints`.
+        model: The same model as a `dm_control.mjcf` tree. Edits to either count.
+        hidden_from_eyes: The segments, and other geoms of the fly, that its own eyes do not see.
     """
 
     n_legs = len(anatomy.LEGS)
@@ -40,12 +45,12 @@ class FlyBody(Remade):
         actuated_joints: Sequence[str] = tuple(anatomy.all_leg_dofs),
         monitored_joints: Sequence[str] | None = None,
         contact_sensor_placements: Sequence[str] = tuple(anatomy.all_tarsi_links),
-        xml_variant: Literal["seqik"] = "seqik",
+        xml_variant: Literal["seqik", "seqik_simple", "deepfly3d"] = "seqik",
         spawn_pos: Sequence[float] = (0.0, 0.0, 0.5),
         spawn_orientation: Sequence[float] = (0.0, 0.0, 0.0),
         control: Literal["position", "velocity", "torque"] = "position",
         init_pose: str | Mapping[str, float] = "stretch",
-        floor_collisions: str | Sequence[str] = "legs",
+        floor_collisions: str | Sequence[str] = "all",
         self_collisions: str | Sequence[str] = "legs",
         detect_flip: bool = False,
         joint_stiffness: float = 0.05,
@@ -58,7 +63,7 @@ class FlyBody(Remade):
         tarsus_stiffness: float = 7.5,
         tarsus_damping: float = 0.01,
         friction: Sequence[float] = model.FRICTION,
-        contact_solref: Sequence[float] = (2e-4, 1.0),
+        contact_solref: Sequence[float] = UNSET_SOLREF,
         contact_solimp: Sequence[float] | None = None,
         enable_adhesion: bool = False,
         adhesion_force: float = 40.0,
@@ -81,13 +86,15 @@ class FlyBody(Remade):
             actuated_joints: In the order of the action.
             monitored_joints: In the order of the observation; by default the actuated ones.
             contact_sensor_placements: The segments whose contact forces are observed.
-            xml_variant: Only "seqik".
+            xml_variant: FlyGym's three bodies have the same frames and masses. "seqik_simple" has
+                no neck joints in its `model`, so that a subclass can add its own.
             spawn_pos: Where the root starts, mm. The thorax is 1.3 mm above the root.
             spawn_orientation: Turns about the world's x, y and then z axis, rad.
             control: What an action is: a target "position" or "velocity", or a "torque".
             init_pose: "stretch", "tripod", "zero", or angles by joint.
             floor_collisions: The segments that touch the arena: a list, or the name of a set.
-            self_collisions: Likewise, those that touch other legs and the trunk.
+            self_collisions: Likewise, those that touch other legs and the trunk. The segments of
+                both lists touch other flies.
             detect_flip: Add "flip", "flip_counter" and "contact_forces" to `info`.
             joint_stiffness, joint_damping: Of actuated joints. All springs rest at 0.
             non_actuated_joint_stiffness, non_actuated_joint_damping: Of the others.
@@ -99,9 +106,9 @@ class FlyBody(Remade):
             tarsus_stiffness, tarsus_damping: Of the joints between the tarsal segments.
             friction: Sliding, torsional and rolling. A contact has the mean of this and the
                 arena's.
-            contact_solref, contact_solimp: MuJoCo's softness of its contacts. By default they are
-                as hard as the timestep allows: FlyGym's values throw the fly off rough ground at 1
-                ms.
+            contact_solref, contact_solimp: MuJoCo's softness of its contacts. By default they suit
+                the timestep, so that the fly walks as FlyGym's does. FlyGym's own values do not
+                have that effect, since its integrator is another.
             enable_adhesion: Give each foot an action, from 0 to 1, that presses it to what it
                 touches.
             adhesion_force: The force for an action of 1, µN.
@@ -121,7 +128,8 @@ class FlyBody(Remade):
                 primitives. The physics is the same.
         """
         self.name = str(next(_NUMBERS) if name is None else name)
-        require_known("xml_variant", [xml_variant], ["seqik"])
+        require_known("xml_variant", [xml_variant], _VARIANTS)
+        self.xml_variant = xml_variant
         self.actuated_joints = _names("joint", actuated_joints, anatomy.JOINTS)
         self.monitored_joints = self.actuated_joints
         if monitored_joints is not None:
@@ -178,6 +186,7 @@ class FlyBody(Remade):
             if taken := set(anatomy.NECK) & set(self.actuated_joints):
                 raise ValueError(f"head stabilisation drives {min(taken)!r}: do not actuate it")
         self.neck_kp = 500.0 if neck_kp is None else positive("neck_kp", neck_kp)
+        self.hidden_from_eyes = list(anatomy.AROUND_EYES)
         self.spec = self._build_spec()
         if mesh_dir is not None:
             model.add_meshes(self.spec, Path(mesh_dir).expanduser())
@@ -193,40 +202,51 @@ class FlyBody(Remade):
         return [f"{self.name}/{segment}" for segment in self.observed_segments]
 
     @property
-    def model(self) -> mujoco.MjSpec:
-        """FlyGym's name for `spec`."""
-        return self.spec
+    def model(self) -> Tree:
+        """An `mjcf.RootElement`, as in FlyGym. It needs `pip install 'haltere[flygym]'`."""
+        return self._own_blueprint().tree
 
     @property
     def thorax(self) -> mujoco.MjsBody:
         """For `physics.bind`, like the next two."""
-        return self.spec.body("Thorax")
+        return self.blueprint.element("body", "Thorax")
 
     @property
     def actuators(self) -> list[mujoco.MjsActuator]:
         """Each has its joint's name."""
-        return [self.spec.actuator(joint) for joint in self.actuated_joints]
+        return [self.blueprint.element("actuator", joint) for joint in self.actuated_joints]
 
     @property
     def adhesion_actuators(self) -> list[mujoco.MjsActuator]:
         """One for each leg, if the fly has adhesion."""
-        return [self.spec.actuator(f"{f}_adhesion") for f in anatomy.FEET if self.enable_adhesion]
+        feet = anatomy.FEET if self.enable_adhesion else []
+        return [self.blueprint.element("actuator", f"{foot}_adhesion") for foot in feet]
+
+    def finished_spec(self) -> mujoco.MjSpec:
+        """A new spec, with every edit and with the neck that head stabilisation needs."""
+        spec = self._own_blueprint().finished()
+        for joint in self._neck:
+            if spec.joint(joint) is None:
+                model.add_hinge(spec.body("Head"), joint, *self._spring(joint))
+            if spec.actuator(joint) is None:
+                model.add_motor(spec, joint, "position", self.neck_kp)
+        return spec
 
     def overridden_hooks(self) -> list[str]:
         """The methods that a subclass has overridden, and that only a `Simulation` calls."""
         return []
 
+    @property
+    def _neck(self) -> list[str]:
+        return [] if self.head_stabilization_model is None else list(anatomy.NECK)
+
     def _build_spec(self) -> mujoco.MjSpec:
-        neck = [] if self.head_stabilization_model is None else list(anatomy.NECK)
-        cuticle = model.Cuticle(
-            self.floor_collisions,
-            self.self_collisions,
-            self.friction,
-            self.contact_solref,
-            self.contact_solimp,
-        )
+        neck = [] if self.xml_variant == "seqik_simple" else self._neck
+        touching = self.floor_collisions + self.self_collisions
+        cuticle = model.Cuticle(touching, self.friction, self.contact_solref, self.contact_solimp)
         movable = self.actuated_joints + self.monitored_joints + neck
         spec = model.build_skeleton(cuticle, movable, self._spring)
+        spec.modelname = self.name
         for joint, gain in zip(self.actuated_joints, self.actuator_gain, strict=True):
             model.add_motor(spec, joint, self.control, gain, self.actuator_forcerange)
         if self.enable_adhesion:
@@ -235,6 +255,7 @@ class FlyBody(Remade):
             model.add_motor(spec, joint, "position", self.neck_kp)
         if self.enable_vision:
             model.add_sites(spec, model.EYES)
+            model.add_eye_cameras(spec)
             if self.draw_sensor_markers:
                 model.add_markers(spec, model.EYES, (0.07, 0.45, 0.35))
         if self.enable_olfaction:
@@ -252,10 +273,6 @@ class FlyBody(Remade):
         if joint in anatomy.PASSIVE_TARSI:
             return self.tarsus_stiffness, self.tarsus_damping
         return self.joint_stiffness if driven else self.non_actuated_joint_stiffness, damping
-
-    def __reduce__(self) -> tuple[object, ...]:
-        kept = "name", "actuated_joints", "monitored_joints", "retina"
-        return *super().__reduce__(), {key: vars(self)[key] for key in kept if key in vars(self)}
 
 
 def _names(kind: str, given: Sequence[str], known: Sequence[str]) -> list[str]:

@@ -11,6 +11,8 @@ import numpy as np
 
 from haltere._util.checks import Array
 from haltere.fly.body import anatomy
+from haltere.fly.body.contacts import SEGMENT
+from haltere.fly.body.grip import UNSET_SOLIMP
 
 Triple = tuple[float, float, float]
 Sites = Mapping[str, tuple[str, Triple, Triple]]
@@ -27,29 +29,31 @@ _COLOURS = {
     "A[1-5]": (0.7, 0.53, 0.3, 1.0),
     "": (0.6, 0.41, 0.15, 1.0),
 }
-# Collision bits: one for the arena, then three for each fly. Those hold the number of a leg, or 6
-# for the trunk, in `contype` and its complement in `conaffinity`: so two parts meet if they differ.
-_ARENA, _PARTS, MAX_FLIES = 1, 0b1110, 10
 SEEN_GROUPS, FILM_ONLY, _HIDDEN = (0, 1), 2, 3  # of geoms: for eyes and cameras, cameras, neither
 EYES: Sites = {
     "LEye_view": ("LEye", (-0.03, 0.38, 0), (1.57, 0, -0.47)),
     "REye_view": ("REye", (-0.03, -0.38, 0), (-1.57, 3.14, 0.47)),
 }
+EYE_FOVY = 157.0
+"""Of the pinhole picture from which FlyGym makes each eye's, in degrees."""
 NOSE: Sites = {
     "LMaxillaryPalp_sensor": ("Rostrum", (-0.3, 0.3, -0.3), (0, 0, 0)),
     "RMaxillaryPalp_sensor": ("Rostrum", (-0.3, -0.3, -0.3), (0, 0, 0)),
     "LAntenna_sensor": ("LFuniculus", (0.04, 0, -0.2), (0, 0, 0)),
     "RAntenna_sensor": ("RFuniculus", (0.04, 0, -0.2), (0, 0, 0)),
 }
-_SOFT, _COARSE = (0.9, 0.9, 1e-4, 0.5, 2.0), 1e-3  # a `solimp`, and the timestep that needs it
 
 
 @dataclass(frozen=True)
 class Cuticle:
-    """What each segment touches, and how. The fields are `FlyBody`'s options."""
+    """How the segments touch. The fields are `FlyBody`'s options.
 
-    floor_collisions: Collection[str]
-    self_collisions: Collection[str]
+    Attributes:
+        touching: Those that touch anything. The rest keep MuJoCo's soft contacts, as in FlyGym,
+            for a program that gives them collision bits of its own.
+    """
+
+    touching: Collection[str]
     friction: Array
     solref: Array
     solimp: Array | None
@@ -64,6 +68,7 @@ def build_skeleton(
     """
     spec = mujoco.MjSpec()
     spec.compiler.degree = False
+    spec.add_default("nmf", spec.default)  # FlyGym's programs put what they add into this class
     bodies = {anatomy.ROOT: spec.worldbody}
     for name, segment in anatomy.SEGMENTS.items():
         body = bodies[name] = bodies[segment["parent"]].add_body(
@@ -77,15 +82,20 @@ def build_skeleton(
             inertia=segment["inertia"],
         )
         _add_geom(cuticle, body, segment["shape"])
-        for joint, axis in segment["hinges"].items():
+        for joint in segment["hinges"]:
             if anatomy.leg_of(name) is not None or joint in movable:
-                stiffness, damping = spring(joint)
-                added = body.add_joint(name=joint, axis=axis)
-                added.stiffness[0], added.damping[0] = stiffness, damping
+                add_hinge(body, joint, *spring(joint))
     # Coxae lie against one another, closer than their capsules allow.
     for one, other in itertools.combinations(anatomy.on_each_leg(("Coxa",)), 2):
         spec.add_exclude(bodyname1=one, bodyname2=other)
     return spec
+
+
+def add_hinge(body: mujoco.MjsBody, joint: str, stiffness: float, damping: float) -> None:
+    """One of the segment's own joints."""
+    hinge = body.add_joint(name=joint, axis=anatomy.SEGMENTS[body.name]["hinges"][joint])
+    hinge.stiffness[0] = stiffness
+    hinge.damping[0] = damping
 
 
 def add_motor(
@@ -124,32 +134,19 @@ def add_sites(spec: mujoco.MjSpec, sites: Sites) -> None:
         mujoco.mju_euler2Quat(site.quat, np.array(angles, np.float64), "XYZ")
 
 
+def add_eye_cameras(spec: mujoco.MjSpec) -> None:
+    """FlyGym's "LEye_cam" and "REye_cam", for programs that render the eyes' views themselves."""
+    for name, (segment, pos, _) in EYES.items():
+        quat = spec.site(name).quat
+        spec.body(segment).add_camera(name=f"{segment}_cam", pos=pos, quat=quat, fovy=EYE_FOVY)
+
+
 def add_markers(spec: mujoco.MjSpec, sites: Sites, colour: Triple) -> None:
     """A ball at each site, which only films show."""
     for segment, pos, _ in sites.values():
         spec.body(segment).add_geom(
             pos=pos, size=(0.06, 0, 0), rgba=(*colour, 1), group=FILM_ONLY, contype=0, conaffinity=0
         )
-
-
-def own_collision_bits(spec: mujoco.MjSpec, number: int) -> None:
-    """Keep this fly's legs from meeting those of the flies with other numbers."""
-    for geom in spec.geoms:
-        if geom.name in anatomy.SEGMENTS:
-            geom.contype, geom.conaffinity = (
-                bits & ~_PARTS | (bits & _PARTS) << 3 * number
-                for bits in (geom.contype, geom.conaffinity)
-            )
-
-
-def harden_contacts(spec: mujoco.MjSpec, timestep: float) -> None:
-    """A long step leaves a foot deep in the ground, and a hard contact would throw it out.
-
-    A short one leaves a soft contact creeping, and the fly would slide off a wall.
-    """
-    for geom in spec.geoms:
-        if tuple(geom.solimp) == _SOFT:
-            geom.solimp[1] = 1 - (1 - _SOFT[1]) * min(timestep / _COARSE, 1) ** 3
 
 
 def add_meshes(spec: mujoco.MjSpec, folder: Path) -> None:
@@ -181,13 +178,10 @@ def _add_geom(cuticle: Cuticle, body: mujoco.MjsBody, shape: anatomy.Solid) -> N
         geom.quat = shape["quat"]
     name = geom.name = body.name
     geom.rgba = next(colour for part, colour in _COLOURS.items() if re.search(part, name))
-    # Bits in place of pairs keep an arena of 800 blocks as quick to build as a plane.
-    leg = anatomy.leg_of(name)
-    own = 2 * (len(anatomy.LEGS) if leg is None else leg)
-    touches_itself = name in cuticle.self_collisions
-    geom.contype = _ARENA * (name in cuticle.floor_collisions) | own * touches_itself
-    geom.conaffinity = (_PARTS ^ own) * touches_itself
-    geom.priority = 1
+    geom.contype = SEGMENT
+    geom.conaffinity = 0
     geom.friction = cuticle.friction
-    geom.solref = cuticle.solref
-    geom.solimp = _SOFT if cuticle.solimp is None else cuticle.solimp
+    if name in cuticle.touching:
+        geom.priority = 1
+        geom.solref = cuticle.solref
+        geom.solimp = UNSET_SOLIMP if cuticle.solimp is None else cuticle.solimp

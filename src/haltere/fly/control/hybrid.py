@@ -13,7 +13,9 @@ from haltere._util.names import require_known
 from haltere.fly.body import anatomy
 from haltere.fly.body.steps import PreprogrammedSteps
 from haltere.fly.control.cpg import CPGNetwork, get_cpg_biases, square
+from haltere.fly.control.reflexes import find_snags, react, steady
 from haltere.fly.rig import Rig
+from haltere.fly.senses.proprioception import Proprioception
 
 FREQUENCY, COUPLING = 12.0, 10.0  # Hz, 1/s
 LIFT = {  # in rad for each unit of correction
@@ -23,7 +25,6 @@ LIFT = {  # in rad for each unit of correction
 }
 RATES = {"retraction": (800.0, 700.0), "stumbling": (2200.0, 1800.0)}  # up and down, 1/s
 MIRROR = np.array([1, -1, -1, 1, -1, 1, 1])  # for the right legs
-DEEPER = 0.05  # mm below the third lowest foot, at which the lowest is taken to be in a hole
 LATE_ADHESION = math.pi / 4  # of phase, after the swing
 _FLYGYM_STEP = 1e-4
 # FlyGym's defaults, which its classes show too.
@@ -41,7 +42,8 @@ class Hybrid:
     """Turns a descending drive, left and right, into joint targets and adhesion.
 
     A side's steps are as large as its drive, and go backwards unless that is positive. A leg that
-    hangs in a hole, or knocks against something, is lifted in its swing.
+    hangs in a hole, or knocks against something, is lifted in its swing. A fly that starts to tip
+    over shortens its steps, which FlyGym's does not.
 
     Args:
         preprogrammed_steps: The step of each leg.
@@ -49,7 +51,8 @@ class Hybrid:
             default a tripod gait, with a weight of 10 wherever the bias is not 0.
         intrinsic_amps: The size of each leg's step at a drive of 1.
         reflexes: Without them it is the oscillators alone, and feet adhere right after the swing.
-        stumble_segments: Where on a leg a knock counts.
+        stumble_segments: Where on a leg a knock counts. With the default ones, a swinging leg also
+            stumbles if its tibia or any of its tarsus meets a wall, which FlyGym's does not.
         stumbling_force_threshold: A knock is a force along the heading below this, µN.
         correction_vectors: How an "F", "M" and "H" leg on the left lifts, for a correction of 1.
         correction_rates: How fast "retraction" and "stumbling" rise and fall, 1/s.
@@ -92,6 +95,7 @@ class Hybrid:
         self.action_space = spaces.Box(*pair("amplitude_range", amplitude_range), (2,), np.float32)
         self._swing_end = steps.swing_ends
         self._segments = anatomy.on_each_leg(tuple(stumble_segments))
+        self._feels_snags = tuple(stumble_segments) == SHINS
         require_known("segment", self._segments, anatomy.SEGMENTS)
         lift = _rows("correction_vectors", LIFT, correction_vectors)
         self._lift = np.concatenate([lift, lift * MIRROR])
@@ -111,9 +115,17 @@ class Hybrid:
             raise ValueError("walking needs a fly with position control of all_leg_dofs")
         self._columns = np.array([fly.actuated_joints.index(j) for j in anatomy.all_leg_dofs])
         self._shins = rig.body.contacts_of(self._segments)
+        lower_legs = anatomy.default_leg_sensor_placements
+        model = rig.episodes.source.compiled
+        self._is_free = bool(model.body_dofnum[model.body_rootid[rig.body.thorax]])
+        frictions = model.geom_friction[rig.body.ids("geom", lower_legs), 0]
+        self._frictions: Array = frictions.reshape(6, -1)
+        self._force_columns = rig.body.contacts_of(lower_legs)[:, 0].reshape(6, -1).copy()
+        self._holds_from = self._swing_end + LATE_ADHESION
         # Physics empties the cache at every tick, and a new array then costs more than its work.
         count = len(rig.ctrl)
         self._knocks = rig.body.forces(self._shins)
+        self._snagged = np.zeros((count, 6), np.bool_)
         self._angles = np.empty((count, 6, 7))
         self._drive = np.empty((count, 6)), np.empty((count, 6))
 
@@ -141,16 +153,26 @@ class Hybrid:
 
         `out` gets a target for each actuated joint, and in its last six columns, adhesion.
         """
-        body = rig.body
-        angles = self.preprogrammed_steps.get_all_joint_angles(phases, magnitudes, self._angles)
         if self.reflexes:
-            knocks = body.forces(self._shins, self._knocks)
-            senses = body.xipos, body.feet, body.xmat, body.thorax, knocks
-            _react(*senses, self._rates, self._limits, dt, amounts)
+            self._feel(rig.body, phases, magnitudes, amounts, dt)
+        angles = self.preprogrammed_steps.get_all_joint_angles(phases, magnitudes, self._angles)
         delay = LATE_ADHESION * self.reflexes
         most = self._limits[1]
         layout = self._swing_end, self._lift, self._columns, rig.fly.enable_adhesion
         _command(angles, phases, amounts, most, delay, *layout, out, net)
+
+    def _feel(
+        self, body: Proprioception, phases: Array, magnitudes: Array, amounts: Array, dt: float
+    ) -> None:
+        sensors, columns, frictions = body.sensordata, self._force_columns, self._frictions
+        if self._is_free:
+            steady(sensors, columns, body.xmat, body.thorax, dt, magnitudes, amounts)
+        if self._feels_snags:
+            swings = phases, self._holds_from, abs(self._limits[0])
+            find_snags(sensors, columns, frictions, body.xmat, body.thorax, *swings, self._snagged)
+        knocks = body.forces(self._shins, self._knocks)
+        senses = body.xipos, body.feet, body.xmat, body.thorax, knocks, self._snagged
+        react(*senses, self._rates, self._limits, dt, amounts)
 
 
 def _rows(
@@ -170,47 +192,6 @@ def _spread(
             drive = action[i, leg // 3]
             signed[i, leg] = frequencies[leg] if drive > 0 else -frequencies[leg]
             scaled[i, leg] = amplitudes[leg] * abs(drive)
-
-
-@kernel
-def _react(
-    xipos: Array,
-    feet: Array,
-    xmat: Array,
-    thorax: int,
-    forces: Array,
-    rates: Array,
-    limits: tuple[float, float, float, float],
-    dt: float,
-    amounts: Array,
-) -> None:
-    """Advance each leg's retraction, its stumbling, and the seconds for which the first is held."""
-    knock, _, hold_seconds, hold_above = limits
-    per_leg, heights = forces.shape[1] // 6, np.empty(6)
-    for i in range(len(xipos)):
-        retraction, stumbling, held = amounts[i, 0], amounts[i, 1], amounts[i, 2]
-        for leg in range(6):
-            heights[leg] = xipos[i, feet[leg], 2]
-        lowest, near = heights.argmin(), 0
-        for leg in range(6):
-            near += heights[leg] - heights[lowest] <= DEEPER
-        in_hole = lowest if near < 3 else -1
-        for leg in range(6):
-            if leg == in_hole and retraction[leg] > hold_above:
-                held[leg] = hold_seconds
-            rising = leg == in_hole or held[leg] > dt / 2
-            held[leg] = max(held[leg] - dt, 0.0)
-            rate = rates[0, 0] if rising else -rates[0, 1]
-            retraction[leg] = max(retraction[leg] + rate * dt, 0.0)
-
-            knocked = False
-            for k in range(leg * per_leg, (leg + 1) * per_leg):
-                along = 0.0
-                for c in range(3):
-                    along += forces[i, k, c] * xmat[i, thorax, 3 * c]
-                knocked |= along < knock
-            rate = rates[1, 0] if knocked else -rates[1, 1]
-            stumbling[leg] = 0.0 if retraction[leg] > 0 else max(stumbling[leg] + rate * dt, 0.0)
 
 
 @kernel

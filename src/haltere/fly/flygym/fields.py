@@ -1,7 +1,8 @@
 """Fields of the model and the data, by name and by element."""
 
+from collections.abc import Sequence
 from types import EllipsisType
-from typing import Any
+from typing import Any, Protocol
 
 import mujoco
 import numpy as np
@@ -23,6 +24,7 @@ _KINDS = {  # by the prefix of their fields, with the model's count of each
     "site": ("site", "nsite"),
     "ten": ("tendon", "ntendon"),
     "tendon": ("tendon", "ntendon"),
+    "tex": ("texture", "ntex"),
 }
 _AXES = {3: ["x", "y", "z"], 9: [row + column for row in "xyz" for column in "xyz"]}
 _POSES = {"xpos", "xquat", "xmat", "xipos", "ximat", "xanchor", "xaxis", "cvel", "subtree_com"}
@@ -32,18 +34,36 @@ _ON_DEMAND = {
 }
 
 
+class _Physics(Protocol):
+    """The fields hold this and not its simulation, so that copies of them read a copy of it."""
+
+    plain: PlainSimulation
+
+
 class Bound:
     """One element's fields are live arrays. Those of several are stacked, and write through."""
 
+    _physics: _Physics
     _plain: PlainSimulation
-    _elements: list[tuple[str, str]]
+    _elements: Sequence[tuple[str, str]]
     _several: bool
     _views: dict[str, list[Array]]
 
     def __init__(
-        self, plain: PlainSimulation, elements: list[tuple[str, str]], several: bool
+        self, physics: _Physics, elements: Sequence[tuple[str, str]], several: bool
     ) -> None:
-        vars(self).update(_plain=plain, _elements=elements, _several=several, _views={})
+        vars(self).update(_physics=physics, _plain=physics.plain, _views={})
+        vars(self).update(_elements=elements, _several=several)
+        physics.plain.lent = True
+
+    @property
+    def element_id(self) -> Array | int:
+        """The id in the model, or an array of them."""
+        ids = np.concatenate(self._find("id"))
+        return ids if self._several else int(ids[0])
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Bound, (self._physics, self._elements, self._several)
 
     def __getattr__(self, field: str) -> Array:
         if field.startswith("_"):
@@ -66,8 +86,13 @@ class Bound:
 class NamedFields:
     """The arrays of the model or of the data, with names in place of row numbers."""
 
-    def __init__(self, plain: PlainSimulation, owner: mujoco.MjModel | mujoco.MjData) -> None:
-        vars(self).update(_plain=plain, _owner=owner)
+    def __init__(self, physics: _Physics, which: str) -> None:
+        vars(self).update(_physics=physics, _which=which, _plain=physics.plain)
+        vars(self).update(_owner=getattr(physics.plain, which))
+        physics.plain.lent = True
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return NamedFields, (self._physics, self._which)
 
     def __getattr__(self, field: str) -> Any:
         whole = getattr(self._owner, field)
@@ -157,7 +182,7 @@ def _view(plain: PlainSimulation, kind: str, name: str, field: str) -> Array:
         if fixed.mocapid[0] < 0:
             raise AttributeError(f"body {name!r} has no {field}: add it with mocap=True")
         return getattr(data, field)[fixed.mocapid[0]]
-    if field == "element_id":
+    if field == "id":
         return np.array([fixed.id])
     owners = [getattr(data, kind)(fixed.id), fixed] if hasattr(data, kind) else [fixed]
     for owner in owners:

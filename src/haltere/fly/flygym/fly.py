@@ -14,12 +14,12 @@ from haltere.core.info import Info
 from haltere.core.state import SavedPart
 from haltere.fly.arenas.base import BaseArena
 from haltere.fly.body import anatomy
-from haltere.fly.body.body import FlyBody
 from haltere.fly.checks import numbers
+from haltere.fly.elements import WholeName
+from haltere.fly.flygym.insides import FlyInsides
 from haltere.fly.flygym.physics import Physics
 from haltere.fly.hooks import overridden
 from haltere.fly.rig import Rig
-from haltere.fly.senses.eyes import Eyes
 
 Readings = dict[str, Array]
 """One fly's observation."""
@@ -51,7 +51,7 @@ class FlyHost(Protocol):
     def curr_time(self) -> float: ...
 
 
-class Fly(FlyBody):
+class Fly(FlyInsides):
     """A fruit fly with NeuroMechFly's frames, masses and inertias. `__init__` has its options.
 
     It serves a batched task or a `Simulation`. Only a `Simulation` calls the hooks, which a
@@ -63,14 +63,18 @@ class Fly(FlyBody):
     """
 
     _action_space: spaces.Space[object] | None = None
-    _eyes: Eyes | None = None
+
+    @property
+    def neck_actuators(self) -> list[WholeName]:
+        """For `physics.bind`: the motors of the head's roll and pitch, if it is stabilised."""
+        return [WholeName("actuator", f"{self.name}/{joint}") for joint in self._neck]
 
     @property
     def vision_update_mask(self) -> Array:
         """`info["vision_updated"]` of each physics step since its simulation was reset."""
-        if self._eyes is None:
+        if self._joined is None or self._rig.eyes is None:
             raise ValueError("vision_update_mask needs a fly with enable_vision, in a Simulation")
-        return self._eyes.update_mask()
+        return self._rig.eyes.update_mask()
 
     @property
     def action_space(self) -> spaces.Space[object]:
@@ -88,6 +92,11 @@ class Fly(FlyBody):
 
     def make_rig(self, arena: BaseArena) -> Rig:
         """Its senses and motors in one simulation."""
+        if overridden(self, Fly, ["_update_vision"]):
+            raise ValueError(
+                f"{type(self).__name__}._update_vision() would never be called: change "
+                "observation['vision'] in get_observation(), or set hidden_from_eyes or retina"
+            )
         return Rig(self, arena)
 
     def overridden_hooks(self) -> list[str]:
@@ -97,7 +106,6 @@ class Fly(FlyBody):
         """Hook: the simulation has its physics."""
         rig = sim.rigs[self.name]
         boxes = []
-        self._eyes = rig.eyes
         for key, read in rig.readings.items():
             boxes.append((key, spaces.Box(*rig.bounds(key) or (-np.inf, np.inf), read().shape[1:])))
         self.observation_space = spaces.Dict(boxes)
@@ -127,7 +135,10 @@ class Fly(FlyBody):
     def get_observation(self, sim: FlyHost) -> Readings:
         """Hook: the observation of this instant, in new arrays."""
         sim.physics.plain.sensed()
-        return {key: read()[0] for key, read in sim.rigs[self.name].readings.items()}
+        observation = {key: read()[0] for key, read in sim.rigs[self.name].readings.items()}
+        if not self.enable_vision:  # it may have been turned off
+            observation.pop("vision", None)
+        return observation
 
     def get_reward(self) -> float:
         """Hook: 0."""
@@ -143,7 +154,13 @@ class Fly(FlyBody):
 
     def get_info(self) -> Info:
         """Hook: what to add to `info`."""
-        return {}
+        return {"raw_vision": self._curr_raw_visual_input} if self.render_raw_vision else {}
+
+    def set_pose(self, pose: Mapping[str, float], physics: Physics) -> None:
+        """Put the actuated joints that a `KinematicPose` names at its angles."""
+        for joint in self.actuated_joints:
+            if joint in pose:
+                physics.named.data.qpos[f"{self.name}/{joint}"] = pose[joint]
 
     def change_segment_color(
         self, physics: Physics, segment: str, color: ArrayLike | None = None

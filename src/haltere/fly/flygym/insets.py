@@ -1,20 +1,24 @@
 """What the eyes see, beneath a film or as one."""
 
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
+from PIL import Image, ImageDraw
 
-from haltere._util.checks import Array, integer, positive
+from haltere._util.checks import Array, integer, pair, positive
 from haltere._util.video import writing_video
 from haltere.fly.body.retina import Retina
+from haltere.fly.connectome.wiring import RetinaMapper
 from haltere.fly.flygym.film.cameras import Camera
 from haltere.fly.flygym.simulation import Simulation
 
-_GAP = 6  # pixels
+_GAP, _CAPTION, _TILE = 6, 14, (80, 90)  # pixels
+_CELLS = "T4a", "T4b", "T4c", "T4d", "T5a", "T5b", "T5c", "T5d", "T2", "T3", "Tm1", "Tm9"
 
 
 def add_insets(
@@ -88,6 +92,55 @@ def visualize_visual_input(
             raw = np.hstack([retina.checked_picture(eye) for eye in raw_vision_data_li[i]])
             grey = np.dstack([_side_by_side(retina, vision_data_li[i])] * 3)
             add(np.vstack([raw.astype(np.uint8), grey]))
+
+
+def visualize_vision(
+    video_path: str | os.PathLike[str],
+    retina: Retina,
+    retina_mapper: RetinaMapper,
+    viz_data_all: Sequence[Mapping[str, Any]],
+    fps: float,
+    *,
+    cell_activity_range: tuple[float, float] = (-3, 3),
+    cells: Sequence[str] = _CELLS,
+) -> None:
+    """Write an MP4 file of a film, above what both eyes and some of their cells make of it.
+
+    Args:
+        viz_data_all: For each frame, "rendered_image", "vision_observation" and "nn_activities".
+        cell_activity_range: What is drawn as the darkest blue, and as the darkest red.
+        cells: The types to show.
+    """
+    from matplotlib import colormaps  # slow to import
+
+    if not viz_data_all:
+        raise ValueError("viz_data_all has no frames")
+    low, high = pair("cell_activity_range", cell_activity_range)
+    ids = np.array(Image.fromarray(retina.ommatidia_id_map.astype(np.int32)).resize(_TILE, 0))
+
+    def frame_of(shown: Mapping[str, Any]) -> Array:
+        top = add_insets(retina, shown["rendered_image"], shown["vision_observation"])
+        height, width, _ = top.shape
+        columns = max(width // (2 * _TILE[0]), 1)
+        pitch = _TILE[1] + _CAPTION
+        frame = Image.new("RGB", (width, height + -(-len(cells) // columns) * pitch), "white")
+        frame.paste(Image.fromarray(top))
+        for (place, cell), eye in itertools.product(enumerate(cells), (0, 1)):
+            activity = retina_mapper.flyvis_to_flygym(shown["nn_activities"][cell][eye])
+            colours = colormaps["seismic"]((activity - low) / (high - low), bytes=True)[:, :3]
+            tile = np.vstack([np.full(3, 255, np.uint8), colours])[ids]
+            x = eye * width // 2 + place % columns * _TILE[0]
+            y = height + place // columns * pitch
+            ImageDraw.Draw(frame).text((x + 4, y + 2), cell, "black")
+            frame.paste(Image.fromarray(tile), (x, y + _CAPTION))
+        return np.array(frame)
+
+    path = Path(video_path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    height, width, _ = frame_of(viz_data_all[0]).shape
+    with writing_video(path, width, height, fps) as add:
+        for shown in viz_data_all:
+            add(frame_of(shown))
 
 
 def _side_by_side(retina: Retina, vision: Array) -> Array:

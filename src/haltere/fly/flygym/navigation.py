@@ -131,8 +131,8 @@ class PlumeNavigationTask(HybridTurningController):
         left = not self.arena.contains(body.xipos[0, body.thorax])
         return observation, reward, terminated, truncated or left, info
 
-    def _decorate(self, camera: Camera, overlay: Overlay) -> None:
-        if self._alpha and self.arena.main_camera_name in ("", camera.camera_name):
+    def _decorate(self, camera_name: str, overlay: Overlay) -> None:
+        if self._alpha and self.arena.main_camera_name in ("", camera_name):
             points = overlay.ground()
             smell = self.arena.get_olfaction(points.reshape(-1, 3)).reshape(points.shape[:2])
             overlay.tint(_SMOKE, self._alpha * np.sqrt(np.clip(smell / self._brightest, 0, 1)))

@@ -19,8 +19,10 @@ from haltere.core.info import Info
 from haltere.core.playable import Playable
 from haltere.core.random import Shape
 from haltere.core.state import STATE_FORMAT, SavedPart, load_or_restore, load_state, state_of
+from haltere.core.term_state import is_data
 from haltere.fly.arenas.base import BaseArena, FlatTerrain
-from haltere.fly.assembly import GRAVITY, Elements, assemble
+from haltere.fly.assembly import GRAVITY, assemble
+from haltere.fly.blueprint.holding import with_references
 from haltere.fly.episodes import Episodes
 from haltere.fly.flygym.film.cameras import Camera
 from haltere.fly.flygym.film.overlay import Overlay
@@ -28,6 +30,7 @@ from haltere.fly.flygym.film.subject import Subject
 from haltere.fly.flygym.fly import Fly, Readings
 from haltere.fly.flygym.physics import Physics, PhysicsError
 from haltere.fly.rig import Rig
+from haltere.physics.model.scene import names_in
 from haltere.physics.rays.source import Single
 
 Step = tuple[Any, float, bool, bool, Info]
@@ -36,13 +39,13 @@ Start = tuple[Any, Info]
 
 
 class Simulation(Playable, gymnasium.Env[Any, Any]):
-    """Up to ten flies in an arena. Actions, observations and `info` are dicts by fly name.
+    """Flies in an arena. Actions, observations and `info` are dicts by fly name.
 
     A step is one physics step. If physics diverges, the step is truncated, with the last good
     observation and the cause in `info["fault"]`; the next raises `PhysicsError`.
 
     Args:
-        flies: They see one another, but do not collide.
+        flies: Up to 64. They see and touch one another.
         cameras: What `render` films with. By default, "camera_left" on the first fly.
         arena: By default flat ground.
         timestep: In seconds.
@@ -73,7 +76,9 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
         scene, elements = assemble(self.flies, self.arena, timestep, gravity)
         self.timestep = float(timestep)
         if cameras is None:
-            cameras = Camera(self.flies[0].spec.worldbody, "camera_left", self.flies[0].name)
+            cameras = Camera(
+                self.flies[0].blueprint.element("body", "world"), "camera_left", self.flies[0].name
+            )
         self.cameras = list(cameras) if isinstance(cameras, Iterable) else [cameras]
         for camera in self.cameras:
             if not isinstance(camera, Camera):
@@ -85,7 +90,8 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
         self.parts: dict[str, SavedPart] = {}
         self._last: dict[str, Readings] | None = None
         self._fault: str | None = None
-        self._connect(scene.compile(), elements)
+        self.physics = Physics(scene.compile(), elements)
+        self._connect()
         self.action_space = self._joined({fly.name: fly.action_space for fly in self.flies})
         self.observation_space = self._joined({f.name: f.observation_space for f in self.flies})
 
@@ -176,18 +182,14 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
 
     def render(self) -> Any:
         """For each camera a new frame, which it keeps, or `None` if none is due."""
-        due = [camera.is_due(self.curr_time) for camera in self.cameras]
-        if not any(due):
-            return [None] * len(due)
+        if not any(camera.is_due(self.curr_time) for camera in self.cameras):
+            return list(map(self._frame_of, self.cameras))
         self.physics.plain.sensed()
         colours = self.physics.plain.model.geom_rgba
         own = colours.copy()
         try:
             self._paint()
-            return [
-                camera.film(self._subject, self._decorate) if is_due else None
-                for camera, is_due in zip(self.cameras, due, strict=True)
-            ]
+            return list(map(self._frame_of, self.cameras))
         finally:
             colours[...] = own
 
@@ -209,28 +211,37 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
         """Continue bit for bit from a `get_state`. One that does not fit changes nothing."""
         load_or_restore(state, self.get_state(), self._load)
 
-    def __getstate__(self) -> tuple[dict[str, object], mujoco.MjModel, State]:
-        remade = "physics", "_episodes", "rigs", "_subject"
+    def __getstate__(self) -> tuple[dict[str, object], State]:
+        remade = "_episodes", "rigs", "_subject"
         own = {key: value for key, value in vars(self).items() if key not in remade}
-        return own, self.physics.plain.model, self.get_state()
+        return with_references(own), self.get_state()
 
-    def __setstate__(self, saved: tuple[dict[str, object], mujoco.MjModel, State]) -> None:
-        own, model, state = saved
+    def __setstate__(self, saved: tuple[dict[str, object], State]) -> None:
+        own, state = saved
         vars(self).update(own)
-        elements = Elements()
-        elements.copy(self.arena.spec)
-        for fly in self.flies:
-            elements.copy(fly.spec, f"{fly.name}/")
-        self._connect(model, elements)
+        # The hooks that now run may take new views of the physics, but must not reset counters.
+        kept = [(each, _plain_attributes(each)) for each in (self.arena, *self.flies)]
+        self._connect()
+        for each, values in kept:
+            vars(each).update(
+                {key: values[key] for key in _plain_attributes(each) if key in values}
+            )
         self._load(state)
 
-    def _connect(self, model: mujoco.MjModel, elements: Elements) -> None:
-        self.physics = Physics(model, elements)
+    def _frame_of(self, camera: Camera) -> Array | None:
+        camera.point_at(self._subject)
+        if type(camera).render is Camera.render and not camera.is_due(self.curr_time):
+            return None  # as at most steps, so the arguments below are not gathered
+        by_name = {fly.name: fly for fly in self.flies}
+        last = [by_name[name].last_obs for name in camera.targeted_fly_names] or None
+        return camera.render(self.physics, self.arena.floor_height, self.curr_time, last)
+
+    def _connect(self) -> None:
         data = self.physics.plain.data
-        source = Single(model, data)
+        source = Single(self.physics.plain.model, data)
         self._episodes = Episodes(self.arena.get_poses, source, self._buffer, 1)
         self.rigs = {fly.name: self._rig(fly) for fly in self.flies}
-        self._subject = Subject(source, data, self.arena, self.rigs)
+        self._subject = Subject(source, data, self.arena, self.rigs, self._decorate)
         for rig in self.rigs.values():
             rig.attach(self._episodes)
             if rig.eyes is not None:
@@ -261,7 +272,9 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
         plain = self.physics.plain
         plain.reset()
         self._buffers.zero(np.s_[:])
-        for rig in self.rigs.values():
+        for fly in self.flies:
+            rig = self.rigs[fly.name]
+            fly.join(rig, self.physics)
             rig.pose(plain.data.qpos, plain.data.ctrl)
         plain.keep_start_controls()
         self.arena.current_episode = self._episodes, 0
@@ -292,11 +305,11 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
         for fly in self.flies:
             fly.update_colors(self.physics)
 
-    def _decorate(self, camera: Camera, overlay: Overlay) -> None:
+    def _decorate(self, camera_name: str, overlay: Overlay) -> None:
         """Draw on a frame."""
 
     def _load(self, state: State) -> None:
-        self.physics.plain.set_state(state)
+        self.physics.plain.set_state(_with_eye_cameras(state, self.physics.plain.model))
         # Its buffers are all made with it, so a state that lacks one is another simulation's.
         buffers = {name: state["buffers"][name] for name in self._buffers}
         load_state(self, state | {"buffers": buffers})
@@ -332,3 +345,24 @@ class SingleFlySimulation(Simulation):
 
     def _joined(self, parts: dict[str, spaces.Space[object]]) -> spaces.Space[object]:
         return parts[self.fly.name]
+
+
+def _plain_attributes(thing: object) -> dict[str, object]:
+    """Copies of its numbers, text and arrays, but not of its views into other arrays."""
+    return {
+        key: copy.deepcopy(value)
+        for key, value in vars(thing).items()
+        if is_data(value) and getattr(value, "base", None) is None
+    }
+
+
+def _with_eye_cameras(state: State, model: mujoco.MjModel) -> State:
+    """A state that version 0.1.0 saved has no rows for the eyes' cameras."""
+    others = np.array([not name.endswith("Eye_cam") for name in names_in(model, "camera")], bool)
+    params = dict(state["params"])
+    for field in "cam_pos", "cam_quat":
+        if len(params[field]) == others.sum():
+            whole = getattr(model, field).copy()
+            whole[others] = params[field]
+            params[field] = whole
+    return state | {"params": params}

@@ -37,6 +37,21 @@ class _Steered:
         return self._steering.hybrid.preprogrammed_steps
 
     @property
+    def retraction_correction(self) -> Array:
+        """How far each leg's reflex to a hole has risen. It is live."""
+        return self._steering.amounts[0, 0]
+
+    @property
+    def stumbling_correction(self) -> Array:
+        """Likewise, the reflex to a knock."""
+        return self._steering.amounts[0, 1]
+
+    @property
+    def retraction_persistence_counter(self) -> Array:
+        """For how many more seconds each retraction goes on rising. It is live."""
+        return self._steering.amounts[0, 2]
+
+    @property
     def intrinsic_freqs(self) -> Array:
         """Each leg's steps a second. It may be changed."""
         return self._steering.hybrid.intrinsic_freqs

@@ -9,17 +9,16 @@ import numpy as np
 
 from haltere._util.checks import Array
 from haltere._util.jit import kernel
+from haltere._util.names import require_known
 from haltere.core.term import described
 from haltere.fly.body.body import FlyBody
 from haltere.fly.body.model import EYES, SEEN_GROUPS
 from haltere.fly.senses.base import Carrier, Sense
+from haltere.physics.model.scene import names_in
 from haltere.physics.rays import Caster, Rays
 from haltere.physics.rays.search import Stage
 from haltere.physics.rays.tracing import Results, stages_of, trace
 
-# They surround the point from which each eye looks.
-_UNSEEN = "Thorax", "Head", "Rostrum", "Haustellum"
-_UNSEEN_PAIRS = "Eye", "Pedicel", "Funiculus", "Arista", "FCoxa"
 _AHEAD = (0.0, 0.0, -1.0)
 
 
@@ -28,6 +27,7 @@ class Eyes(Sense):
 
     Attributes:
         frame: `(N, 2, ommatidia, 2)`, live.
+        raw: `(N, 2, rows, columns, 3)`, live, if the fly renders raw vision.
         watchers: Each is told the simulations that have a new frame, other than a first.
         around: Wraps the taking of each frame.
     """
@@ -41,13 +41,11 @@ class Eyes(Sense):
 
     def attach(self, carrier: Carrier) -> None:
         fly = self.fly
-        retina = self.fly.retina
+        retina = fly.retina
         episodes = carrier.episodes
         self._episodes = episodes
         source = episodes.source
-        unseen = [*_UNSEEN, *(side + part for side in "LR" for part in _UNSEEN_PAIRS)]
-        unseen = [f"{fly.name}/{part}" for part in unseen]
-        self._caster = Caster(source, groups=SEEN_GROUPS, exclude=unseen, white_sky=True)
+        self._hide()
         self._sites = source.current("site_xpos"), source.current("site_xmat")
         self._eyes = carrier.body.ids("site", EYES)
         self._pale = retina.pale_type_mask.copy()
@@ -64,21 +62,22 @@ class Eyes(Sense):
         self.frame = carrier.buffer("vision", (2, count, 2), dtype=np.float32)
         self._taken_at = carrier.buffer("vision_step", dtype=np.int64)
         self._due = np.empty(source.num_envs, np.intp)
-        self._raw = None
+        self.raw: Array | None = None
         self._one: Array = np.empty(1, np.intp)
-        self._stages: list[Stage] = []
         if fly.render_raw_vision:
             pixels, self._lit = retina.pixel_rays(*np.indices((retina.nrows, retina.ncols)))
             spread = math.sqrt(field / self._lit.size)
             self._pixels = Rays(
                 pixels, inside="ignore", spread=spread, headlight=_AHEAD, image=True
             )
-            self._raw = carrier.buffer("raw_vision", (2, *pixels.shape), dtype=np.uint8)
+            self.raw = carrier.buffer("raw_vision", (2, *pixels.shape), dtype=np.uint8)
 
     def restart(self, rows: Array) -> None:
         self._refresh(rows)
 
     def after_physics(self) -> None:
+        if not self.fly.enable_vision:  # FlyGym's programs turn it off to save time
+            return
         if count := _find_due(self._episodes.steps, self._per_step, self._taken_at, self._due):
             self._refresh(self._due[:count])
             for watcher in self.watchers:
@@ -90,27 +89,46 @@ class Eyes(Sense):
         return self.frame.copy()
 
     def info(self) -> dict[str, Array]:
-        info = {"vision_updated": self._episodes.steps - self._taken_at < self._episodes.stride}
-        return info if self._raw is None else info | {"raw_vision": self._raw.copy()}
+        info = {"vision_updated": self.steps_since_frame < self._episodes.stride}
+        return info if self.raw is None else info | {"raw_vision": self.raw.copy()}
+
+    @property
+    def steps_since_frame(self) -> Array:
+        """Physics steps since each simulation's last frame."""
+        return self._episodes.steps - self._taken_at
 
     def update_mask(self) -> Array:
         """For each physics step since its reset, whether a `Simulation` took a frame in it."""
         return np.diff(_period(np.arange(self._episodes.steps[0] + 1), self._per_step)) > 0
 
+    def _hide(self) -> None:
+        """A segment is hidden with all of its geoms."""
+        source = self._episodes.source
+        model = source.compiled
+        self._hidden = list(self.fly.hidden_from_eyes)
+        names = [f"{self.fly.name}/{part}" for part in self._hidden]
+        geoms, bodies = np.array(names_in(model, "geom")), np.array(names_in(model, "body"))
+        require_known("geom to hide from the eyes", names, geoms.tolist())
+        hidden = np.isin(geoms, names) | np.isin(bodies[model.geom_bodyid], names)
+        self._caster = Caster(source, groups=SEEN_GROUPS, hidden=hidden, white_sky=True)
+        self._stages: list[Stage] = []
+
     def _refresh(self, rows: Array) -> None:
         threads = self._episodes.source.num_threads
+        if self.fly.hidden_from_eyes != self._hidden:
+            self._hide()
         with self.around():
-            if (threads == 1 or len(rows) == 1) and self._raw is None and self._caster.steady():
+            if (threads == 1 or len(rows) == 1) and self.raw is None and self._caster.steady():
                 self._look_in_turn(rows)
                 return
             place, both, frames, results = self._views(rows)
             place()
             trace(self._caster.scenery(both, lit=True), self._rays, frames, results, threads)
-            if self._raw is not None:
+            if self.raw is not None:
                 pos = frames[:, 3]
                 mat = frames[:, :3]
                 raw = self._caster.colours(self._pixels, pos, mat, envs_idx=both, dtype=np.uint8)
-                self._raw[rows] = (raw * self._lit[..., None]).reshape(-1, *self._raw.shape[1:])
+                self.raw[rows] = (raw * self._lit[..., None]).reshape(-1, *self.raw.shape[1:])
 
     def _look_in_turn(self, rows: Array) -> None:
         """Setting up a cast costs half as much as making it, so all flies share one."""

@@ -13,18 +13,19 @@ class Nose(Sense):
     """Four sensors, which read the arena's odours."""
 
     def __init__(self, arena: BaseArena) -> None:
-        if not arena.odor_dimensions:
-            raise ValueError(
-                f"the fly has enable_olfaction, but a {type(arena).__name__} has no odour: "
-                "use an OdorArena, or give the arena odor_dimensions and get_olfaction"
-            )
         self._arena = arena
+        self._batched = type(arena).get_olfaction is BaseArena.get_olfaction
+        self._odours = arena.odor_dimensions
+
+    @property
+    def has_odour(self) -> bool:
+        """If not, its reading has no rows."""
+        return bool(self._odours) or not self._batched
 
     def attach(self, carrier: Carrier) -> None:
         self._episodes = carrier.episodes
         self._sites = carrier.body.ids("site", NOSE)
         self._xpos = carrier.episodes.source.current("site_xpos")
-        self._batched = type(self._arena).get_olfaction is BaseArena.get_olfaction
 
     @described()
     def read(self) -> Array:
@@ -38,6 +39,8 @@ class Nose(Sense):
         for row, own in enumerate(places):
             arena.current_episode = episodes, row
             smells.append(numeric("what get_olfaction returns", arena.get_olfaction(own)))
-            if smells[-1].shape != (shape := (arena.odor_dimensions, len(own))):
+            if not self._odours and smells[-1].ndim == 2:
+                self._odours = len(smells[-1])  # an arena need not say how many it has
+            if smells[-1].shape != (shape := (self._odours or "odours", len(own))):
                 raise ValueError(f"get_olfaction must return shape {shape}, not {smells[-1].shape}")
         return np.array(smells, np.float32)

@@ -18,6 +18,7 @@ from haltere.fly.body.body import FlyBody
 from haltere.fly.episodes import Episodes
 from haltere.fly.hooks import overridden, refuse_hooks
 from haltere.fly.rig import Rig
+from haltere.fly.senses.smell import Nose
 from haltere.managers.contacts import ContactManager
 from haltere.managers.entity import Entity
 
@@ -89,6 +90,12 @@ class FlyTask(ManagedEnvironment):
         """Make what every fly has: the senses that its options ask for, a thorax and feet."""
         fly = self.fly
         self.rig = Rig(fly, self.arena)
+        nose = self.rig.senses.get("odor_intensity")
+        if isinstance(nose, Nose) and not nose.has_odour:
+            raise ValueError(
+                f"the fly has enable_olfaction, but a {type(self.arena).__name__} has no odour: "
+                "use an OdorArena, or give the arena a get_olfaction"
+            )
         self.thorax = Entity(self, f"{fly.name}/Thorax")
         if feet := [f"{fly.name}/{foot}" for foot in anatomy.FEET if foot in fly.floor_collisions]:
             self.feet = ContactManager(self, feet, threshold=_CONTACT)

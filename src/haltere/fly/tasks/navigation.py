@@ -24,6 +24,8 @@ from haltere.observation.manager import ObservationManager
 
 ARRIVED = 0.25  # the attractive odour 2 mm from its source
 ENCOUNTER = 0.001
+# With FlyGym's 0.8, at most two turns in three go upwind in this plume, and few flies arrive.
+_UPWIND_GAIN = 4.0
 _START_AREA = (155 / 240, 57.5 / 160), (200 / 240, 102.5 / 160)  # as shares of the plume's
 
 
@@ -223,7 +225,7 @@ class FlyPlume(FlyTask):
             **kwargs,
         )
         self._plume = require_plume(self.arena)
-        self._tracker = PlumeNavigationController(self.dt)
+        self._tracker = PlumeNavigationController(self.dt, alpha=_UPWIND_GAIN)
 
     def config(self) -> None:
         super().config()
@@ -232,7 +234,7 @@ class FlyPlume(FlyTask):
         self.info_sources += [self.rig.info, self.controller.info]
 
     def scripted_policy(self, observations: Observation) -> Array:
-        """A `PlumeNavigationController` for each fly. Call it once a step."""
+        """A `PlumeNavigationController` with `alpha=4` for each fly. Call it once a step."""
         met = (observations["odor_intensity"] > ENCOUNTER).any(axis=(1, 2))
         memory, luck = _memory_and_luck(self, self._tracker.memory_size)
         return self._tracker.decide_for_batch(memory, luck, met, observations["fly_orientation"])

@@ -21,16 +21,18 @@ class Pictures:
         """The picture for people."""
         return Picture(self._source)
 
-    def camera(self, name: str, width: int | None, height: int | None) -> RayCamera:
+    def camera(
+        self, name: str, width: int | None, height: int | None, *, white_sky: bool = False
+    ) -> RayCamera:
         """One of the model's cameras. It is built again if what it was built from has changed."""
         model = self._source.compiled
         clip = model.vis.map
         groups = model.geom_group.tobytes()
         built_from = groups, model.cam_resolution.tobytes(), clip.znear, clip.zfar
-        key = repr((name, width, height))
+        key = repr((name, width, height, white_sky))
         if key not in self._cameras or self._cameras[key][0] != built_from:
             self._cameras[key] = (
                 built_from,
-                RayCamera(self._source, name, width=width, height=height),
+                RayCamera(self._source, name, width=width, height=height, white_sky=white_sky),
             )
         return self._cameras[key][1]

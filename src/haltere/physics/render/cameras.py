@@ -97,6 +97,7 @@ class RayCamera:
         width, height: In pixels, up to 4,096; by default its `resolution`, or else 64.
         groups: The geom groups that it sees.
         exclude: Names or patterns of bodies that it does not see.
+        white_sky: Where the model has no skybox, the sky is white and not black.
 
     Attributes:
         near, far: The depths between which it sees: the model's `znear` and `zfar` times `extent`.
@@ -111,6 +112,7 @@ class RayCamera:
         height: int | None = None,
         groups: Sequence[int] | None = VISIBLE_GROUPS,
         exclude: Patterns | None = None,
+        white_sky: bool = False,
     ) -> None:
         model = source.compiled
         self._source, self._index = source, find_camera(model, name)
@@ -122,7 +124,9 @@ class RayCamera:
         self.far = float(model.vis.map.zfar * model.stat.extent)
         fixed = model.cam_mode[self._index] == mujoco.mjtCamLight.mjCAMLIGHT_FIXED.value
         carrier = int(model.cam_bodyid[self._index]) if fixed else None
-        self._caster = Caster(source, groups=groups, exclude=exclude, carrier=carrier)
+        self._caster = Caster(
+            source, groups=groups, exclude=exclude, white_sky=white_sky, carrier=carrier
+        )
         self._last: tuple[Lens, Rays, Array] | None = None
 
     def rgb(self, *, envs_idx: EnvIndices = None, shadows: bool = False) -> Array:

@@ -13,8 +13,9 @@ import numpy as np
 from haltere._util.checks import Array, integer, number, positive, vector
 from haltere._util.names import require_known
 from haltere._util.video import writing_video
-from haltere.fly.arenas.base import floor_height
-from haltere.fly.assembly import Elements
+from haltere.fly.blueprint.holding import with_references
+from haltere.fly.blueprint.texts import Tree, is_tree
+from haltere.fly.elements import Elements
 from haltere.fly.flygym.film.overlay import Overlay
 from haltere.fly.flygym.film.presets import PRESETS
 from haltere.fly.flygym.film.subject import Subject
@@ -38,7 +39,8 @@ class Camera:
     """Keeps a frame whenever `sim.render()` is called and one is due.
 
     Args:
-        attachment_point: A body of `fly.spec` or `arena.spec`, such as its `worldbody`.
+        attachment_point: A body of a fly or the arena, such as `fly.spec.worldbody` or
+            `arena.root_element.worldbody`.
         camera_name: One of FlyGym's presets, such as "camera_left" or "camera_top", unless there
             are `camera_parameters`.
         targeted_fly_names: The flies that it follows, and whose contacts it draws.
@@ -57,6 +59,7 @@ class Camera:
         output_path: Where `sim.close()` saves the film.
 
     Attributes:
+        camera_id: Its name in the simulation's model.
         views: What the filmed fly's eyes saw at each frame, if it has any.
     """
 
@@ -64,7 +67,7 @@ class Camera:
 
     def __init__(
         self,
-        attachment_point: mujoco.MjsBody,
+        attachment_point: mujoco.MjsBody | Tree,
         camera_name: str,
         targeted_fly_names: str | Sequence[str] = (),
         *,
@@ -83,13 +86,15 @@ class Camera:
         draw_gravity: bool = False,
         output_path: str | os.PathLike[str] | None = None,
     ) -> None:
-        if not isinstance(attachment_point, mujoco.MjsBody):
+        in_tree = is_tree(attachment_point) and attachment_point.tag in ("body", "worldbody")
+        if not (in_tree or isinstance(attachment_point, mujoco.MjsBody)):
             raise ValueError(
                 "attachment_point must be a body, such as fly.spec.worldbody, "
                 f"got {attachment_point!r:.80}"
             )
         self.attachment_point = attachment_point
         self.camera_name = camera_name
+        self.camera_id = camera_name
         names = targeted_fly_names
         self.targeted_fly_names = [names] if isinstance(names, str) else list(names)
         vector("window_size", window_size, 2)
@@ -136,7 +141,7 @@ class Camera:
         self.save_edited_video(path, stabilization_time, lambda _, frame: frame)
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"attachment_point": None, "_subject": None, "_picture": None}
+        return with_references(vars(self) | {"_subject": None, "_picture": None})
 
     def save_edited_video(
         self, path: str | os.PathLike[str], start: float, edit: Callable[[int, Array], Array]
@@ -156,11 +161,6 @@ class Camera:
 
     def mount(self, spec: mujoco.MjSpec, elements: Elements) -> None:
         """Add it to the model that a `Simulation` is about to compile."""
-        if hasattr(self, "render"):
-            raise ValueError(
-                f"{type(self).__name__}.render() would never be called: draw on the frames that "
-                "sim.render() returns, which are the ones that the camera keeps"
-            )
         try:
             _, body = elements.find(self.attachment_point)
         except ValueError:
@@ -179,11 +179,25 @@ class Camera:
         """Whether the film needs a frame at this simulated time."""
         return time >= len(self._frames) * self.play_speed / self.fps - 1e-9
 
-    def film(self, subject: Subject, decorate: Callable[["Camera", Overlay], None]) -> Array:
-        """Take a frame, let the simulation draw on it, and keep it."""
-        if self._picture is None or self._subject is not subject:
-            width, height = self.window_size
+    def point_at(self, subject: Subject) -> None:
+        """A `Simulation` calls this before `render`."""
+        if subject is not self._subject:
             self._subject = subject
+            self._picture = None
+
+    def render(
+        self, physics: object, floor_height: float, curr_time: float, last_obs: object = None
+    ) -> Array | None:
+        """Hook: take a frame and keep it, if one is due. A subclass may draw on it in place.
+
+        `sim.render()` calls it, with `last_obs` of each targeted fly.
+        """
+        if (subject := self._subject) is None:
+            raise ValueError("a camera films through its simulation: call sim.render()")
+        if not self.is_due(curr_time):
+            return None
+        if self._picture is None:
+            width, height = self.window_size
             self._picture = Picture(
                 subject.source, width=width, height=height, camera=self.camera_id
             )
@@ -192,7 +206,7 @@ class Camera:
         self._aim(subject, live.xpos, axes)
         fovy = subject.source.compiled.cam_fovy[live.id]
         overlay = Overlay(self._picture.render(), live.xpos, axes, fovy)
-        decorate(self, overlay)
+        subject.decorate(self.camera_name, overlay)
         self._annotate(subject, overlay)
         rigs = (subject.rigs[name] for name in [*self.targeted_fly_names, *subject.rigs])
         self.views += [rig.eyes.read()[0] for rig in rigs if rig.eyes is not None][:1]
@@ -231,7 +245,7 @@ class ZStabilizedCamera(Camera):
     _follows_a_fly = True
 
     def _aim(self, subject: Subject, pos: Array, axes: Array) -> None:
-        pos[2] = floor_height(subject.arena) + self._placement["pos"][2]
+        pos[2] = subject.arena.floor_height + self._placement["pos"][2]
 
     def _orbit(self, subject: Subject, turn: Array, pos: Array, axes: Array) -> None:
         """Take its placement, so turned, about the floor beneath the fly."""
@@ -252,7 +266,7 @@ class YawOnlyCamera(ZStabilizedCamera):
 
     def __init__(
         self,
-        attachment_point: mujoco.MjsBody,
+        attachment_point: mujoco.MjsBody | Tree,
         camera_name: str,
         targeted_fly_names: str | Sequence[str] = (),
         *,
