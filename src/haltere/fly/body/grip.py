@@ -18,25 +18,29 @@ UNSET_SOLREF = 2e-4, 1.0
 UNSET_SOLIMP = 0.9, 0.9, 1e-4, 0.5, 2.0
 """What a segment has in a fly's own spec, until the timestep is known."""
 _FINE_STEP, _COARSE_STEP = 1e-4, 1e-3
-_DEPTH = 0.035, 0.95, 6.0  # `solimp`: the contact hardens suddenly, at this depth in mm
+_DEPTH = 0.06, 0.95, 6.0  # `solimp`: the contact hardens suddenly, at this depth in mm
 # MuJoCo's default suits metres and kilograms. With this, forces are right to about 0.02 µN.
 _TOLERANCE = 3.0
-_IMPRATIO = 0.02  # so a contact is 50 times softer along the ground than into it
 _HARDEST = 1e-4  # of MuJoCo's contacts
 
 
 class _Grip(NamedTuple):
-    """One less MuJoCo's impedance, at the surface and at depth, and its damping ratio."""
+    """MuJoCo's terms. A contact is `1 / impratio` times softer along the ground than into it.
 
+    A softness is one less the impedance, at the surface and at depth.
+    """
+
+    impratio: float
     softness: float
     deep_softness: float
     damping_ratio: float
 
 
 # A foot that stays down for longer than a step sinks to the depth at which it stops sliding.
-_FINE = _Grip(0.005, _HARDEST, 30.0)
+# Feet that sink less than this lose their hold on a wall.
+_FINE = _Grip(0.1, 0.04, _HARDEST, 30.0)
 # A long step lands a foot that deep at once, so here the depth makes no difference.
-_COARSE = _Grip(0.1, 0.1, 1.0)
+_COARSE = _Grip(0.02, 0.1, 0.1, 1.0)
 
 
 def set_grip(spec: mujoco.MjSpec, segments: Collection[str], timestep: float) -> None:
@@ -56,16 +60,17 @@ def set_grip(spec: mujoco.MjSpec, segments: Collection[str], timestep: float) ->
         option.tolerance = _TOLERANCE
     if segments and is_ours:
         option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
-        option.impratio = _IMPRATIO
+        option.impratio = grip.impratio
         # That option holds for all contacts. The others become harder, so that they hold as well.
         for other in others:
             impedance = other.solimp[:2]
-            other.solimp[:2] = impedance / (impedance + (1 - impedance) * _IMPRATIO)
+            other.solimp[:2] = impedance / (impedance + (1 - impedance) * grip.impratio)
 
 
 def _grip_at(timestep: float) -> _Grip:
-    """Each figure is a power of the timestep between the two that were fitted."""
+    """Between the two timesteps that were fitted, each figure is a geometric mean of theirs."""
     share = min(math.log(timestep / _FINE_STEP, _COARSE_STEP / _FINE_STEP), 1)
     if share < 0:
         return _FINE._replace(softness=max(_FINE.softness * timestep / _FINE_STEP, _HARDEST))
-    return _Grip(*(np.power(_FINE, 1 - share) * np.power(_COARSE, share)).tolist())
+    shares = np.array([share**3, share, share, share])  # or steps between would be slippery
+    return _Grip(*(np.power(_FINE, 1 - shares) * np.power(_COARSE, shares)).tolist())

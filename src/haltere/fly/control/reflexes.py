@@ -9,6 +9,9 @@ from haltere._util.jit import kernel
 
 DEEPER = 0.05  # mm below the third lowest foot, at which the lowest is taken to be in a hole
 _BEYOND_FRICTION = 1.05  # times the most that friction can give
+# A snag lifts a leg so many times faster than a knock does, but by no more than this in one tick,
+# since a long tick makes a brief touch seem long. They are fitted to FlyGym's pace on rough ground.
+_SNAG_GAIN, _SNAG_RISE = 4.5, 2.8
 _UPRIGHT, _STEADYING = math.cos(math.radians(15)), 300.0  # and how fast steps then shrink, 1/s
 _LEFT, _RIGHT, _FRONT, _HIND = 0b000111, 0b111000, 0b001001, 0b100100  # sets of legs
 
@@ -65,7 +68,7 @@ def react(
     amounts: Array,
 ) -> None:
     """Advance each leg's retraction, its stumbling, and the seconds for which the first is held."""
-    knock, _, hold_seconds, hold_above = limits
+    knock, most, hold_seconds, hold_above = limits
     per_leg, heights = forces.shape[1] // 6, np.empty(6)
     for i in range(len(xipos)):
         retraction, stumbling, held = amounts[i, 0], amounts[i, 1], amounts[i, 2]
@@ -83,7 +86,7 @@ def react(
             rate = rates[0, 0] if rising else -rates[0, 1]
             retraction[leg] = max(retraction[leg] + rate * dt, 0.0)
 
-            knocked = snagged[i, leg]
+            knocked = False
             for k in range(leg * per_leg, (leg + 1) * per_leg):
                 along = 0.0
                 for c in range(3):
@@ -91,6 +94,10 @@ def react(
                 knocked |= along < knock
             rate = rates[1, 0] if knocked else -rates[1, 1]
             stumbling[leg] = 0.0 if retraction[leg] > 0 else max(stumbling[leg] + rate * dt, 0.0)
+            if snagged[i, leg]:
+                in_use = retraction if retraction[leg] > 0 else stumbling
+                rise = min(_SNAG_GAIN * rates[1, 0] * dt, _SNAG_RISE, max(most - in_use[leg], 0))
+                in_use[leg] += rise
 
 
 @kernel
