@@ -184,3 +184,8 @@ def test_the_cells_film_has_a_frame_for_each_entry(tmp_path):
     visualize_vision(tmp_path / "cells.mp4", fly.retina, fly.retina_mapper, [entry] * 3, 30)
     with av.open(tmp_path / "cells.mp4") as film:
         assert len(list(film.decode(video=0))) == 3
+
+
+def test_a_bar_tells_its_place_at_any_time():
+    bar = flygym.MovingBarArena(lambda seconds: 90 * seconds, distance=12)
+    np.testing.assert_allclose(bar.get_pos(1), (0, 12, 0), atol=1e-12)

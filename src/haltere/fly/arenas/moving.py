@@ -115,6 +115,10 @@ class MovingBarArena(Tethered):
             conaffinity=0,
         )
 
+    def get_pos(self, t: float) -> Array:
+        """Where the bar is, so many seconds after a reset."""
+        return self.get_poses(np.array([t]), np.zeros(1))["bar"][0]
+
     def get_poses(self, seconds: Array, draws: Array) -> dict[str, Array]:
         degrees = [number("the azimuth", self.azimuth_func(t)) for t in seconds.tolist()]
         angles = np.radians(degrees)
