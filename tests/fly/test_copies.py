@@ -91,7 +91,7 @@ class Tugged(MovingObjArena):
         self.ball.mocap_pos[2] = 7
 
 
-@pytest.mark.parametrize("copied", [copy.deepcopy, pickled])
+@copies
 def test_a_copy_of_a_simulation_goes_on_with_its_subclasses_attributes(copied):
     sim = HybridTurningController(Pushed(enable_adhesion=True), arena=Tugged(), timestep=1e-3)
     for _ in range(15):

@@ -189,3 +189,22 @@ def test_the_cells_film_has_a_frame_for_each_entry(tmp_path):
 def test_a_bar_tells_its_place_at_any_time():
     bar = flygym.MovingBarArena(lambda seconds: 90 * seconds, distance=12)
     np.testing.assert_allclose(bar.get_pos(1), (0, 12, 0), atol=1e-12)
+
+
+def test_a_reset_that_takes_a_seed_is_called_only_by_visual_taxis_as_in_flygym():
+    class Seeded(FlatTerrain):
+        def reset(self, physics, seed=None):
+            seeds.append(seed)
+
+    seeds = []
+    SingleFlySimulation(Fly(), arena=Seeded()).reset(seed=3)
+    flygym.VisualTaxis(None, Seeded(), fly=Fly(enable_vision=True)).reset(seed=4)
+    assert seeds == [4]
+
+
+def test_what_physics_lacks_says_what_to_write():
+    physics = walked(1)[0].physics
+    with pytest.raises(AttributeError, match=r"call sim.step\(\)"):
+        physics.step()
+    with pytest.raises(TypeError, match=r"mujoco\.Renderer"):
+        physics.render(scene_option=None)

@@ -4,6 +4,7 @@ import copy
 import pickle
 import sys
 import warnings
+from types import SimpleNamespace
 
 import mujoco
 import numpy as np
@@ -246,3 +247,108 @@ def test_an_arena_without_a_model_is_told_what_to_do():
 
     with pytest.raises(ValueError, match=r"super\(\).__init__\(\), or set root_element"):
         model_of(Empty())
+
+
+def pickled(thing):
+    return pickle.loads(pickle.dumps(thing))
+
+
+@pytest.mark.parametrize("copied", [lambda each: each, copy.deepcopy, pickled])
+@pytest.mark.parametrize("way", ["tree", "spec", "both"])
+def test_an_arena_may_name_a_flys_parts(way, copied):
+    arena = FlatTerrain()
+    if way == "spec":
+        arena.spec.add_pair(geomname1="ann/LFTarsus5", geomname2="ground")
+    else:
+        arena.root_element.contact.add("pair", geom1="ann/LFTarsus5", geom2="ground")
+        arena.root_element.worldbody.add("camera", mode="targetbody", target="ann/Thorax")
+    if way == "both":
+        arena.spec.geom("ground").rgba = 1, 0, 0, 1
+    model = model_of(copied(arena))
+    assert {model.pair_geom1[0], model.pair_geom2[0]} == {0, model.geom("ann/LFTarsus5").id}
+
+
+def test_an_element_that_names_something_absent_is_refused():
+    fly = Fly("ann")
+    fly.model.actuator.add("position", name="nod", joint="joint_Head")
+    with pytest.raises(ValueError, match=r"actuators \(nod\).*monitored_joints"):
+        model_of(fly=fly)
+    arena = FlatTerrain()
+    arena.spec.add_pair(geomname1="bob/LFTarsus5", geomname2="ground")
+    with pytest.raises(ValueError, match=r"the arena names .* pairs"):
+        model_of(arena)
+
+
+def test_a_spec_in_degrees_keeps_its_angles():
+    def arena():
+        made = FlatTerrain()
+        made.spec = mujoco.MjSpec.from_string(
+            """<mujoco><worldbody><body name="door" pos="9 0 2" euler="10 20 30">
+            <joint range="-30 30"/><geom name="camshaft" size="1"/></body></worldbody></mujoco>"""
+        )
+        return made
+
+    edited = arena()
+    edited.root_element.model = "edited"
+    assert_same(model_of(edited), model_of(arena()))
+
+
+def test_a_pickle_keeps_the_angles_of_an_attached_spec():
+    arena, prop = FlatTerrain(), mujoco.MjSpec()
+    body = prop.worldbody.add_body(name="door", pos=(9, 0, 0), euler=(0, 0, 90))
+    body.add_geom(size=(1, 0, 0))
+    body.add_joint(range=(-30, 30))
+    arena.spec.attach(prop, prefix="prop/", frame=arena.spec.worldbody.add_frame())
+    assert_same(model_of(pickled(arena)), model_of(arena))
+    with pytest.raises(ValueError, match="cannot read a model with a <frame>"):
+        _ = arena.root_element
+
+
+def test_a_spec_may_change_an_actuators_law_or_a_bodys_name_once_there_is_a_tree():
+    fly, arena = Fly("ann"), FlatTerrain()
+    fly.model.model = "ann"
+    fly.spec.actuator("joint_LFTibia").gainprm[0] = 3
+    arena.root_element.worldbody.add("body", name="old").add("geom", name="skin", size=(0.1,))
+    arena.spec.body("old").name = "new"
+    model = model_of(arena, fly)
+    assert model.actuator("ann/joint_LFTibia").gainprm[0] == 3
+    assert model.geom("skin").bodyid == model.body("new").id
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, pickled])
+def test_a_copys_elements_have_the_attributes_that_were_written(copied):
+    arena = Yard()
+    arena.post = arena.root_element.worldbody.add("geom", size=(1,), pos=(0, 0, 0), euler=(0, 0, 1))
+    arena.gone = arena.root_element.worldbody.add("site")
+    arena.gone.remove()
+    twin = copied(arena)
+    twin.post.pos[0] += 9
+    twin.post.euler[2] += 1
+    bound = SingleFlySimulation(Fly(), [], twin).physics.bind(twin.post)
+    np.testing.assert_allclose([*bound.pos, *bound.quat], [9, 0, 0, np.cos(1), 0, 0, np.sin(1)])
+
+
+def test_a_deep_copy_finds_elements_in_any_holder():
+    tree, spec = Yard(), FlatTerrain()
+    tree.held = SimpleNamespace(ball=tree.ball)
+    spec.held = SimpleNamespace(hills=spec.spec.add_hfield(name="hills"))
+    tree, spec = copy.deepcopy((tree, spec))
+    assert tree.held.ball is tree.ball and spec.held.hills is spec.spec.hfield("hills")
+
+
+def test_bound_fields_have_dm_controls_shapes():
+    arena = Yard()
+    tree = arena.root_element
+    bodies = [tree.worldbody.add("body", name=name, pos=(20, 0, 9)) for name in "ab"]
+    geoms = [body.add("geom", size=(1,)) for body in bodies]
+    joints = [body.add("joint", type="ball") for body in bodies]
+    sensors = [tree.sensor.add("framepos", objtype="body", objname=name) for name in "ab"]
+    motors = [tree.actuator.add("motor", joint=joint) for joint in joints]
+    ours, theirs = SingleFlySimulation(Fly(), [], arena).physics, mjcf.Physics.from_mjcf_model(tree)
+    asked = (bodies, "mass"), (bodies, "xquat"), (geoms, "quat"), (joints, "qpos"), (motors, "ctrl")
+    for elements, field in *asked, (sensors, "sensordata"):
+        for some in elements, elements[0]:
+            shapes = [np.shape(getattr(each.bind(some), field)) for each in (ours, theirs)]
+            assert shapes[0] == shapes[1], field
+    assert np.shape(ours.named.model.body_mass["a"]) == ()
+    assert np.array(ours.named.data.xpos).shape == (ours.model.nbody, 3)

@@ -10,6 +10,7 @@ import numpy as np
 from haltere._util.checks import positive, vector
 from haltere._util.names import require_known
 from haltere.fly.arenas.base import BaseArena
+from haltere.fly.blueprint.texts import dropped_from
 from haltere.fly.body import anatomy
 from haltere.fly.body.body import FlyBody
 from haltere.fly.body.contacts import MAX_FLIES, make_solid, set_collision_bits
@@ -40,12 +41,14 @@ def assemble(
         body = fly.finished_spec()
         require_known("joint with an actuator", fly.actuated_joints, _names(body.actuators))
         require_known("joint", fly.monitored_joints, _names(body.joints))
+        _require_resolved(body, f"the fly {fly.name!r}")
         place = number if len(flies) > 1 else None
         set_collision_bits(body, fly.floor_collisions, fly.self_collisions, place)
         for geom in body.geoms:
             geom.friction = (geom.friction + arena.friction) / 2
         _share_settings(spec, body, fly.name)
         spec.attach(body, prefix=f"{fly.name}/", frame=_add_root(spec, fly, arena).add_frame())
+    _require_resolved(spec, "the arena")
     unset = [fly for fly in flies if fly.contact_solimp is None]
     set_grip(spec, {f"{fly.name}/{part}" for fly in unset for part in anatomy.SEGMENTS}, timestep)
     if any(spec.camera(f"{fly.name}/LEye_cam") for fly in flies):
@@ -57,6 +60,15 @@ def assemble(
         add_sensors(scene, fly)
     prefixed = [(fly.blueprint, f"{fly.name}/") for fly in flies]
     return scene, Elements([(arena.blueprint, ""), *prefixed])
+
+
+def _require_resolved(spec: mujoco.MjSpec, owner: str) -> None:
+    if dropped := dropped_from(spec, spec.copy()):
+        raise ValueError(
+            f"{owner} names something that it does not have, in {' and '.join(dropped)}. An arena "
+            "names a fly's part as in 'ann/Thorax'. The head and antennae have only the joints "
+            "that are among the fly's actuated_joints or monitored_joints"
+        )
 
 
 def _share_settings(arena: mujoco.MjSpec, fly: mujoco.MjSpec, name: str) -> None:

@@ -1,5 +1,6 @@
 """The base of all arenas, and flat ground."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -57,6 +58,11 @@ class BaseArena(Modelled):
     def floor_height(self) -> float:
         """The height of the ground, mm. A camera that does not bob stays above this."""
         return float(self._get_max_floor_height())
+
+    @property
+    def resets_by_seed(self) -> bool:
+        """Whether its `reset` is FlyGym's, which takes a `seed`. Only `VisualTaxis` calls that."""
+        return "seed" in inspect.signature(self.reset).parameters
 
     def finished_spec(self) -> mujoco.MjSpec:
         """A new spec, with every edit."""

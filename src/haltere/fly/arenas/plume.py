@@ -50,6 +50,8 @@ class OdorPlumeArena(FlatTerrain):
         cell = positive("dimension_scale_factor", dimension_scale_factor)
         rate = positive("plume_simulation_fps", plume_simulation_fps)
         self.intensity_scale_factor = positive("intensity_scale_factor", intensity_scale_factor)
+        self.dimension_scale_factor = cell
+        self.plume_simulation_fps = rate
         self.main_camera_name = main_camera_name
         self.num_sensors = integer("num_sensors", num_sensors, 4, 4)
         self._seed = int(np.random.default_rng(integer("seed", seed, 0, 2**63)).integers(2**62))

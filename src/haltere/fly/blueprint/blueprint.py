@@ -1,7 +1,7 @@
 """`Blueprint`: one model, with an `MjSpec` and a dm_control tree as two ways to edit it."""
 
+import copy
 import weakref
-from collections.abc import Mapping
 from typing import Any
 
 import mujoco
@@ -12,6 +12,7 @@ from haltere.fly.blueprint.texts import (
     GROUPS,
     ModelText,
     Tree,
+    dropped_from,
     is_tree,
     name_everything,
     root_of,
@@ -20,7 +21,8 @@ from haltere.fly.blueprint.texts import (
 )
 from haltere.physics.files.loading import checked_materials
 
-_KINDS = {getattr(mujoco, f"Mjs{kind.title()}"): kind for kind in GROUPS}
+_KINDS = {getattr(mujoco, f"Mjs{kind.title().replace('Hf', 'HF')}"): kind for kind in GROUPS}
+_UNBOUND = "equalities", "excludes", "frames", "keys", "numerics", "pairs", "texts"
 _ALIVE: "weakref.WeakSet[Blueprint]" = weakref.WeakSet()
 
 
@@ -87,7 +89,9 @@ class Blueprint:
         if (text := self._newer_text()) is not None:
             return text.to_spec()
         name_everything(self._specs[-1])
-        return checked_materials(self._specs[-1]).copy()
+        spec = checked_materials(self._specs[-1])
+        copied = spec.copy()
+        return text_of_spec(spec).to_spec() if dropped_from(spec, copied) else copied
 
     def element(self, kind: str, name: str, *, in_tree: bool = False) -> Any:
         """The element with this name, of a spec or of the tree."""
@@ -103,7 +107,7 @@ class Blueprint:
     def has(self, thing: Any) -> bool:
         """Whether this is one of its specs, its tree, or an element of either."""
         if is_tree(thing):
-            return thing is self._tree or root_of(thing) is self._tree
+            return self._tree is (thing if thing.tag == "mujoco" else root_of(thing))
         if type(thing) in _KINDS:
             group = GROUPS[_KINDS[type(thing)]]
             return any(each is thing for spec in self._specs for each in getattr(spec, group))
@@ -124,11 +128,27 @@ class Blueprint:
             self.finished()
         return kind, element.full_identifier.replace(ESCAPED, "/")
 
-    def __deepcopy__(self, memo: Mapping[int, object]) -> "Blueprint":
-        return Blueprint(self.finished())
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Blueprint":
+        """An element that is met later in this copy, in whatever holder, becomes the twin's."""
+        if self._tree is None:
+            twin = Blueprint(self.finished())
+            pairs = zip(_everything(self._specs[0]), _everything(twin.spec), strict=True)
+        else:
+            text = self._newer_text() or self._source
+            assert text is not None
+            if text.pixels or self._tree.find_all("attachment_frame"):  # dm_control copies neither
+                return _from_text(text, True)
+            twin = Blueprint(copy.copy(self._tree))
+            ours, theirs = (_named_in(tree) for tree in (self._tree, twin.tree))
+            pairs = zip(ours.values(), map(theirs.get, ours), strict=True)
+        for element, its_twin in pairs:
+            memo[id(element)] = its_twin
+            memo.setdefault(id(memo), []).append(element)  # so that its id stays its own
+        return twin
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _from_text, (self._newer_text() or text_of_spec(self._specs[-1]),)
+        text = self._newer_text() or self._source or text_of_spec(self._specs[-1])
+        return _from_text, (text, self._tree is not None)
 
     def _newer_text(self) -> ModelText | None:
         """The tree's text, unless the newest spec has all of it."""
@@ -146,5 +166,14 @@ class Blueprint:
                 self._texts[index] = text
 
 
-def _from_text(text: ModelText) -> Blueprint:
-    return Blueprint(text.to_spec())
+def _from_text(text: ModelText, had_tree: bool) -> Blueprint:
+    """A tree that is read from a tree's text has the attributes that were written to it."""
+    return Blueprint(text.to_tree() if had_tree and not text.pixels else text.to_spec())
+
+
+def _everything(spec: mujoco.MjSpec) -> list[object]:
+    return [each for group in (*GROUPS.values(), *_UNBOUND) for each in getattr(spec, group)]
+
+
+def _named_in(tree: Tree) -> dict[tuple[str, str], Tree]:
+    return {(kind, each.name): each for kind in GROUPS for each in tree.find_all(kind)}

@@ -72,7 +72,9 @@ def with_references(value: Any, depth: int = _DEPTH) -> Any:
         return _Reference(Blueprint.of(value), "spec")
     in_tree = is_tree(value)
     if in_tree and value.tag == "mujoco":
-        return _Reference(Blueprint.of(root_of(value)), "tree")
+        return _Reference(Blueprint.of(value), "tree")
+    if in_tree and value.is_removed:
+        return None
     if in_tree and value.tag != "body" and value.spec.namespace not in GROUPS:
         return _unnamed(value)
     is_element = in_tree or type(value).__module__ == mujoco.MjsBody.__module__

@@ -23,16 +23,16 @@ def _patch(target: Tree, old: Element, new: Element, text: ModelText) -> None:
     changed = [key for key in old.attrib | new.attrib if old.get(key) != new.get(key)]
     target.set_attributes(**_values({key: new.get(key) for key in changed}, text))
     olds, news = _children(old), _children(new)
-    for key, child in news.items():
-        if key not in olds:
-            _add(target, child, text)
-        elif ElementTree.tostring(child).strip() != ElementTree.tostring(olds[key]).strip():
-            _patch(_find(target, key), olds[key], child, text)
     for key in reversed([key for key in olds if key not in news]):
         if target.spec.children[key[0]].repeated:
             _find(target, key).remove()
         else:  # a section such as <option>, which a tree always has
             _patch(_find(target, key), olds[key], Element(key[0]), text)
+    for key, child in news.items():
+        if key not in olds:
+            _add(target, child, text)
+        elif ElementTree.tostring(child).strip() != ElementTree.tostring(olds[key]).strip():
+            _patch(_find(target, key), olds[key], child, text)
 
 
 def _add(parent: Tree, child: Element, text: ModelText) -> None:
@@ -84,7 +84,9 @@ def _find(parent: Tree, key: _Key) -> Tree:
     if found is None and not name.endswith("/"):
         found = root_of(parent).find(namespace, name)  # in an attached model
     if found is None:
-        raise ValueError(f"the {tag} {name!r} was made in a dm_control tree: edit it there")
+        raise ValueError(
+            f"the {tag} {name!r} has been renamed or attached in the tree: edit it there"
+        )
     return found
 
 

@@ -1,6 +1,7 @@
 """MJCF text, through which a model passes between an `MjSpec`, a dm_control tree and a pickle."""
 
 import itertools
+import tempfile
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -21,9 +22,11 @@ GROUPS = {
     "body": "bodies",
     "camera": "cameras",
     "geom": "geoms",
+    "hfield": "hfields",
     "joint": "joints",
     "light": "lights",
     "material": "materials",
+    "mesh": "meshes",
     "sensor": "sensors",
     "site": "sites",
     "tendon": "tendons",
@@ -67,10 +70,18 @@ class ModelText:
         with warnings.catch_warnings(action="ignore"):  # about OpenGL, which is not needed
             from dm_control import mjcf
 
+        if "<frame" in self.xml:
+            raise ValueError(
+                "dm_control cannot read a model with a <frame>, such as one that spec.attach() "
+                "needs: edit this model through its spec alone, or attach through its tree"
+            )
         tree = mjcf.from_xml_string(
             self.xml, escape_separators=True, model_dir=self.folder, assets=dict(self.assets)
         )
         tree.compiler.eulerseq = "XYZ"
+        tree.compiler.angle = tree.compiler.angle or "degree"  # MuJoCo leaves its default out
+        for geom in filter(_is_marker, tree.find_all("geom")):
+            geom.contype = 1  # in a spec, a name has no such meaning
         return tree
 
 
@@ -85,28 +96,34 @@ def root_of(element: Tree) -> Tree:
 
 
 def text_of_spec(spec: mujoco.MjSpec) -> ModelText:
-    """MuJoCo writes only a spec that compiles."""
+    """With its meshes found and converted, and its Euler angles as quaternions."""
     name_everything(spec)
-    written = prepare(checked_materials(spec).copy())
-    _resolve_eulers(written)
     pixels = {texture.name: bytes(texture.data) for texture in spec.textures if len(texture.data)}
-    for name in pixels:
-        written.texture(name).builtin = mujoco.mjtBuiltin.mjBUILTIN_FLAT
-        written.texture(name).data = b""
-    written.compiler.savecompiled = False
-    written.compiler.savecanonical = False
     folder = str(Path(spec.modelfiledir).resolve())
-    return ModelText(written.to_xml(), dict(written.assets), folder, pixels)
+    # Not `spec.copy()`, which drops what refers to another model, such as a pair with a fly's geom.
+    written = mujoco.MjSpec.from_string(_xml(checked_materials(spec)), assets=dict(spec.assets))
+    written.modelfiledir = folder
+    _resolve_eulers(prepare(written))
+    return ModelText(_xml(written), dict(written.assets), folder, pixels)
+
+
+def dropped_from(spec: mujoco.MjSpec, copied: mujoco.MjSpec) -> list[str]:
+    """MuJoCo copies and attaches a spec without the elements that refer to something absent."""
+    dropped = []
+    for group in "actuators", "equalities", "excludes", "pairs", "sensors", "tendons":
+        if len(getattr(copied, group)) < len(getattr(spec, group)):
+            kept = {element.name for element in getattr(copied, group)}
+            names = [each.name for each in getattr(spec, group) if each.name not in kept]
+            dropped.append(f"its {group} ({', '.join(filter(None, names)) or 'one with no name'})")
+    return dropped
 
 
 def text_of_tree(tree: Tree, pixels: Mapping[str, bytes]) -> ModelText:
     """With what FlyGym's own model brings to every arena: radians, and turns about fixed axes."""
     for kind in GROUPS:
         _name(kind, [each for each in tree.find_all(kind) if "name" in each.spec.attributes])
-    for geom in tree.find_all("geom"):
-        is_marker = "sensor" in geom.name or "cam" in geom.name  # FlyGym's rule
-        if is_marker and geom.contype is None and geom.conaffinity is None:
-            geom.contype = geom.conaffinity = 0
+    for geom in filter(_is_marker, tree.find_all("geom")):
+        geom.contype = geom.conaffinity = 0
     root = ElementTree.fromstring(tree.to_xml_string())
     if (compiler := root.find("compiler")) is None:
         compiler = ElementTree.SubElement(root, "compiler")
@@ -121,8 +138,34 @@ def name_everything(spec: mujoco.MjSpec) -> None:
     """An element is found again by its name, in a simulation and in a copy."""
     for kind, group in GROUPS.items():
         elements = getattr(spec, group)
-        # MuJoCo names a texture after its file.
+        # MuJoCo names an asset after its file.
         _name(kind, [each for each in elements if each.name or not getattr(each, "file", "")])
+
+
+def _is_marker(geom: Tree) -> bool:
+    """FlyGym's rule for what is not solid."""
+    is_unset = geom.contype is None and geom.conaffinity is None
+    return is_unset and ("sensor" in geom.name or "cam" in geom.name)
+
+
+def _xml(spec: mujoco.MjSpec) -> str:
+    """The spec as it was written. `to_xml` would compile it, which an unfinished one cannot."""
+    compiler = spec.compiler
+    ways = compiler.savecompiled, compiler.savecanonical
+    buffers = [(each, bytes(each.data), each.builtin) for each in spec.textures if len(each.data)]
+    try:
+        compiler.savecompiled = compiler.savecanonical = False
+        for texture, *_ in buffers:
+            texture.builtin = mujoco.mjtBuiltin.mjBUILTIN_FLAT
+            texture.data = b""
+        with tempfile.TemporaryDirectory() as folder:
+            spec.to_file(f"{folder}/model.xml")
+            return Path(folder, "model.xml").read_text("utf-8")
+    finally:
+        compiler.savecompiled, compiler.savecanonical = ways
+        for texture, data, builtin in buffers:
+            texture.data = data
+            texture.builtin = builtin
 
 
 def _name(kind: str, elements: Iterable[Any]) -> None:

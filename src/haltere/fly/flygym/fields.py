@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import mujoco
 import numpy as np
+from numpy.typing import DTypeLike
 
 from haltere._util.checks import Array
 from haltere._util.names import unknown
@@ -17,9 +18,11 @@ _KINDS = {  # by the prefix of their fields, with the model's count of each
     "cam": ("camera", "ncam"),
     "dof": ("joint", "njnt"),
     "geom": ("geom", "ngeom"),
+    "hfield": ("hfield", "nhfield"),
     "jnt": ("joint", "njnt"),
     "light": ("light", "nlight"),
     "mat": ("material", "nmat"),
+    "mesh": ("mesh", "nmesh"),
     "sensor": ("sensor", "nsensor"),
     "site": ("site", "nsite"),
     "ten": ("tendon", "ntendon"),
@@ -70,11 +73,11 @@ class Bound:
             raise AttributeError(field)
         views = self._find(field)
         _refresh(self._plain, field)
-        return _Gathered.of(views) if self._several else views[0]
+        return _Gathered.of(views, field) if self._several else _one(views[0], field)
 
     def __setattr__(self, field: str, value: object) -> None:
         views = self._find(field)
-        (_Gathered.of(views) if self._several else views[0])[...] = value
+        (_Gathered.of(views, field) if self._several else views[0])[...] = value
 
     def _find(self, field: str) -> list[Array]:
         if field not in self._views:
@@ -119,7 +122,14 @@ class _NamedField:
     def __getitem__(self, key: object) -> Array:
         _refresh(self._plain, self._field)
         array, index = self._locate(key)
-        return array[index]
+        found = array[index]
+        return _one(found, self._field) if isinstance(key, str) else found
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self[:], dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return len(self._whole)
 
     def __setitem__(self, key: object, value: object) -> None:
         array, index = self._locate(key)
@@ -131,7 +141,7 @@ class _NamedField:
         if np.asarray(rows).dtype.kind != "U":
             return self._whole, (rows, *columns)
         views = [_view(self._plain, self._kind, name, self._field) for name in np.ravel(rows)]
-        return _Gathered.of(views) if np.ndim(rows) else views[0], (..., *columns)
+        return _Gathered.of(views, self._field) if np.ndim(rows) else views[0], (..., *columns)
 
     def _column(self, column: Array) -> Array:
         if np.asarray(column).dtype.kind != "U":
@@ -152,8 +162,9 @@ class _Gathered(np.ndarray):
     _views: tuple[Array, ...] = ()
 
     @classmethod
-    def of(cls, views: list[Array]) -> "_Gathered":
+    def of(cls, views: list[Array], field: str) -> "_Gathered":
         stacks = views and views[0].size > 1 and all(v.shape == views[0].shape for v in views)
+        stacks = stacks and not _is_ragged(field)
         gathered: _Gathered = (
             np.stack(views) if stacks else np.concatenate(views or [np.zeros(0)])
         ).view(cls)
@@ -167,6 +178,15 @@ class _Gathered(np.ndarray):
         for view in self._views:
             view[...] = flat[start : start + view.size].reshape(view.shape)
             start += view.size
+
+
+def _is_ragged(field: str) -> bool:
+    """Whether elements may have different numbers of it, which dm_control puts side by side."""
+    return field in ("data", "sensordata") or (field.startswith("q") and field != "quat")
+
+
+def _one(view: Array, field: str) -> Any:
+    return view[0] if view.shape == (1,) and not _is_ragged(field) else view
 
 
 def _view(plain: PlainSimulation, kind: str, name: str, field: str) -> Array:

@@ -88,6 +88,9 @@ class VisualTaxis(HybridTurningController):
         fault = {"fault": info["fault"]} if "fault" in info else {}
         return observation["object"], reward, terminated, truncated, fault
 
+    def _reset_arena(self, seed: int | None) -> None:
+        self.arena.reset(self.physics, **({"seed": seed} if self.arena.resets_by_seed else {}))
+
     def _rig(self, fly: Fly) -> Rig:
         rig = super()._rig(fly)
         return rig.add("object", Spot(rig.need_eyes(), self.obj_threshold, self.num_substeps))

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import mujoco
 import numpy as np
@@ -18,6 +18,11 @@ from haltere.physics.plain.simulation import PlainSimulation
 from haltere.physics.rays.source import Single
 from haltere.physics.render.cameras import find_camera
 from haltere.physics.render.picture import Picture
+
+_INSTEAD = {
+    **{name: f"call sim.{name}()" for name in ("step", "reset", "get_state", "set_state")},
+    "reset_context": "call sim.reset(), write to physics.data, and then call physics.forward()",
+}
 
 
 class PhysicsError(RuntimeError):
@@ -94,8 +99,14 @@ class Physics:
         *,
         depth: bool = False,
         segmentation: bool = False,
+        **of_opengl: object,
     ) -> Array:
         """`PhysicsCamera(physics, height, width, camera_id).render(...)`."""
+        if of_opengl:
+            raise TypeError(
+                f"render() takes no {min(of_opengl)!r}, since it does not use OpenGL: for that, "
+                "use mujoco.Renderer(physics.model) with physics.data"
+            )
         camera = PhysicsCamera(self, height, width, camera_id)
         return camera.render(depth=depth, segmentation=segmentation)
 
@@ -110,6 +121,10 @@ class Physics:
     def timestep(self) -> float:
         """Seconds in a step."""
         return self.plain.model.opt.timestep
+
+    def __getattr__(self, name: str) -> NoReturn:
+        advice = _INSTEAD.get(name, "call MuJoCo's functions on physics.model and physics.data")
+        raise AttributeError(f"physics has no {name!r}: {advice}")
 
     def __reduce__(self) -> tuple[object, ...]:
         """Its `Simulation` carries the state."""

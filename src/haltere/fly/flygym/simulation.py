@@ -4,7 +4,7 @@ import contextlib
 import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import gymnasium
 import mujoco
@@ -136,7 +136,7 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
         """Start again, and empty the cameras."""
         super().reset(seed=seed)
         self._restart(self.np_random.random())
-        self.arena.reset(self.physics)
+        self._reset_arena(seed)
         self._look_around()
         for camera in self.cameras:
             camera.reset()
@@ -211,6 +211,9 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
         """Continue bit for bit from a `get_state`. One that does not fit changes nothing."""
         load_or_restore(state, self.get_state(), self._load)
 
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)
+
     def __getstate__(self) -> tuple[dict[str, object], State]:
         remade = "_episodes", "rigs", "_subject"
         own = {key: value for key, value in vars(self).items() if key not in remade}
@@ -227,6 +230,10 @@ class Simulation(Playable, gymnasium.Env[Any, Any]):
                 {key: values[key] for key in _plain_attributes(each) if key in values}
             )
         self._load(state)
+
+    def _reset_arena(self, seed: int | None) -> None:
+        if not self.arena.resets_by_seed:
+            self.arena.reset(self.physics)
 
     def _frame_of(self, camera: Camera) -> Array | None:
         camera.point_at(self._subject)
