@@ -21,7 +21,7 @@ def walk(drive, **options):
 
 
 @pytest.mark.parametrize("timestep", [1e-3, 1e-4])
-@pytest.mark.parametrize("drive", [[1, 1], [1.2, 0.4], [-0.4, 1.2], [0, 1]])
+@pytest.mark.parametrize("drive", [[1, 1], [1.2, 0.4], [-0.4, 1.2], [-1, -1]])
 def test_on_flat_ground_it_walks_and_turns_as_flygyms_does(drive, timestep):
     theirs = next(case for case in RECORDED if case["drive"] == drive)
     env = gymnasium.make_vec("haltere/FlyTurn-v0", num_envs=6, timestep=timestep)
@@ -32,10 +32,6 @@ def test_on_flat_ground_it_walks_and_turns_as_flygyms_does(drive, timestep):
     heading = np.degrees(np.unwrap(states[:, :, 2, 2], axis=0)[-1]).mean()
     assert distance == pytest.approx(np.hypot(theirs["x"], theirs["y"]).mean(), rel=0.15)
     assert heading == pytest.approx(np.mean(theirs["heading"]), rel=0.15, abs=10)
-
-
-def test_it_backs_up():
-    assert walk([-1, -1])[0] == pytest.approx(-8.4, rel=0.2)
 
 
 @pytest.mark.parametrize("arena", [GappedTerrain, BlocksTerrain])

@@ -167,6 +167,18 @@ def test_a_body_that_starts_asleep_is_refused():
         World(spec(RESTING.format('sleep="init"')))
 
 
+def test_a_handler_of_mujocos_warnings_is_spared_a_batchs_and_then_put_back():
+    heard, before = [], mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(handler := heard.append)
+    try:
+        world = World(spec(RAIL), 2)
+        world.qvel = 1e30
+        world.step()
+        assert (heard, mujoco.get_mju_user_warning()) == ([], handler)
+    finally:
+        mujoco.set_mju_user_warning(before)
+
+
 def test_divergence_is_counted_and_told_once(capfd, caplog):
     world = World(spec(RAIL), 8, num_threads=2)
     with caplog.at_level(logging.WARNING, "haltere"):

@@ -63,9 +63,12 @@ def silently(function: Callable[..., object], *args: Any, **kwargs: Any) -> None
         return
     log.logto_console = False
     log.set()
+    handler = mujoco.get_mju_user_warning()  # importing dm_control sets one, which logs each
+    mujoco.set_mju_user_warning(None)
     try:
         function(*args, **kwargs)
     finally:
+        mujoco.set_mju_user_warning(handler)
         log.logto_console = True
         log.set()
 

@@ -169,8 +169,8 @@ class PathIntegrationArenaFlat(FlatTerrain):
 class PathIntegrationArenaBlocks(BlocksTerrain):
     """Blocks on a floor without end, with a red ball above the origin."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(self, x_range: Span = (-10, 25), y_range: Span = (-20, 20), **kwargs: Any) -> None:
+        super().__init__(x_range, y_range, **kwargs)
         self._floor(0)
         _mark_origin(self.spec)
 
