@@ -6,17 +6,12 @@ from typing import Self, SupportsIndex
 import mujoco
 
 from haltere._util.names import unknown
+from haltere.physics.model.copied import CopiedModel
 from haltere.physics.model.scene import names_in
 
 
-class LiveModel(mujoco.MjModel):  # type: ignore[misc]
-    """An `MjModel` to MuJoCo's functions. A copy or a pickle of it is a plain one."""
-
-    @classmethod
-    def of(cls, model: mujoco.MjModel) -> "LiveModel":
-        made: LiveModel = cls.__new__(cls)
-        made.__setstate__(model.__getstate__())  # `MjModel` has no constructor but pickle's
-        return made
+class LiveModel(CopiedModel):
+    """The model of a `Simulation`, which may be written to."""
 
     @property
     def ptr(self) -> Self:
@@ -34,9 +29,6 @@ class LiveModel(mujoco.MjModel):  # type: ignore[misc]
     def id2name(self, object_id: int, object_type: str | int) -> str:
         """It is "" if the object has no name."""
         return mujoco.mj_id2name(self, _object_type(object_type), object_id) or ""
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
-        return copy.copy, (copy.copy(self),)
 
 
 class LiveData(mujoco.MjData):  # type: ignore[misc]

@@ -4,22 +4,18 @@ Simulations run on a copy of the model, so a write to the one that users see wou
 """
 
 import copy
-from typing import Any, NoReturn, SupportsIndex
+from typing import Any, NoReturn
 
 import mujoco
 import numpy as np
 
+from haltere.physics.model.copied import CopiedModel
+
 _ADVICE = "use world.param(name) or world.set_param, or edit scene.spec in config()"
 
 
-class FrozenModel(mujoco.MjModel):  # type: ignore[misc]
+class FrozenModel(CopiedModel):
     """An `MjModel` to MuJoCo's functions. `copy.copy` gives one that can be edited."""
-
-    @classmethod
-    def of(cls, model: mujoco.MjModel) -> "FrozenModel":
-        made: FrozenModel = cls.__new__(cls)
-        made.__setstate__(model.__getstate__())  # `MjModel` has no constructor but pickle's
-        return made
 
     def __getattribute__(self, name: str) -> Any:
         value = super().__getattribute__(name)
@@ -27,9 +23,6 @@ class FrozenModel(mujoco.MjModel):  # type: ignore[misc]
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         _refuse(name)
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
-        return copy.copy, (copy.copy(self),)
 
 
 class _FrozenPart:
