@@ -61,7 +61,8 @@ class _Boxes(BaseArena):
             half = np.array([-1, 1]) * _OVERLAP * size / 2
             sides = (tuple(start + (k + 0.5) * size + half) for start, k in ((x[0], i), (y[0], j)))
             boxes.append(self._box(*sides, (min(low, 0) - size, top)))  # type: ignore[call-arg]
-            lows += boxes[-1:] * (top == low)
+            if top == low:
+                lows.append(boxes[-1])
         # A foot that sank into a low block beside a high one would be pushed to and fro between
         # their hidden sides, and be trapped. So one low block lies under all, and alone is solid.
         for box in lows[1:]:

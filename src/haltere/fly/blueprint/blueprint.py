@@ -117,7 +117,8 @@ class Blueprint:
         """The kind and the name of one of its elements."""
         if not is_tree(element):
             if not element.name:
-                self.finished()
+                for spec in self._specs:
+                    name_everything(spec)
             return _KINDS[type(element)], element.name
         if element is self._tree.worldbody:
             return "body", "world"
@@ -125,7 +126,7 @@ class Blueprint:
         if kind not in GROUPS:
             raise ValueError(f"a <{element.tag}> cannot be bound; only a {', '.join(GROUPS)} can")
         if "//unnamed" in element.full_identifier:
-            self.finished()
+            self._newer_text()  # which names everything in the tree
         return kind, element.full_identifier.replace(ESCAPED, "/")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Blueprint":

@@ -187,7 +187,7 @@ def _resolve_eulers(spec: mujoco.MjSpec) -> None:
 
 def _rename_root_class(root: ElementTree.Element) -> None:
     """dm_control puts all into a class "/", which would meet its own name in the next tree."""
-    classes = {default.get("class"): default for default in root.iter("default")}
+    classes = {default.get("class") for default in root.iter("default")}
     names = (f"tree#{number}" for number in itertools.count())
     name = next(name for name in names if name not in classes)
     for element in root.iter():
