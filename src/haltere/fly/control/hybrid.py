@@ -13,7 +13,7 @@ from haltere._util.names import require_known
 from haltere.fly.body import anatomy
 from haltere.fly.body.steps import PreprogrammedSteps
 from haltere.fly.control.cpg import CPGNetwork, get_cpg_biases, square
-from haltere.fly.control.reflexes import find_snags, react, steady
+from haltere.fly.control.reflexes import brace, find_snags, react, steady
 from haltere.fly.rig import Rig
 from haltere.fly.senses.proprioception import Proprioception
 
@@ -43,7 +43,7 @@ class Hybrid:
 
     A side's steps are as large as its drive, and go backwards unless that is positive. A leg that
     hangs in a hole, or knocks against something, is lifted in its swing. A fly that starts to tip
-    over shortens its steps, which FlyGym's does not.
+    over shortens its steps and holds on, which FlyGym's does not.
 
     Args:
         preprogrammed_steps: The step of each leg.
@@ -126,6 +126,7 @@ class Hybrid:
         count = len(rig.ctrl)
         self._knocks = rig.body.forces(self._shins)
         self._snagged = np.zeros((count, 6), np.bool_)
+        self._tipping = np.zeros(count, np.bool_)
         self._angles = np.empty((count, 6, 7))
         self._drive = np.empty((count, 6)), np.empty((count, 6))
 
@@ -160,13 +161,15 @@ class Hybrid:
         most = self._limits[1]
         layout = self._swing_end, self._lift, self._columns, rig.fly.enable_adhesion
         _command(angles, phases, amounts, most, delay, *layout, out, net)
+        if self.reflexes:
+            brace(self._tipping, rig.body.xmat, rig.body.thorax, *layout[1:], out)
 
     def _feel(
         self, body: Proprioception, phases: Array, magnitudes: Array, amounts: Array, dt: float
     ) -> None:
         sensors, columns, frictions = body.sensordata, self._force_columns, self._frictions
         if self._is_free:
-            steady(sensors, columns, body.xmat, body.thorax, dt, magnitudes, amounts)
+            steady(sensors, columns, body.xmat, body.thorax, dt, magnitudes, amounts, self._tipping)
         if self._feels_snags:
             swings = phases, self._holds_from, abs(self._limits[0])
             find_snags(sensors, columns, frictions, body.xmat, body.thorax, *swings, self._snagged)

@@ -13,6 +13,8 @@ _BEYOND_FRICTION = 1.05  # times the most that friction can give
 # since a long tick makes a brief touch seem long. They are fitted to FlyGym's pace on rough ground.
 _SNAG_GAIN, _SNAG_RISE = 4.5, 2.8
 _UPRIGHT, _STEADYING = math.cos(math.radians(15)), 300.0  # and how fast steps then shrink, 1/s
+# Units of correction by which the upper and the lower legs stretch, for a fly on its side.
+_UPPER_REACH, _LOWER_REACH = 25.0, 20.0
 _LEFT, _RIGHT, _FRONT, _HIND = 0b000111, 0b111000, 0b001001, 0b100100  # sets of legs
 
 
@@ -109,6 +111,7 @@ def steady(
     dt: float,
     magnitudes: Array,
     amounts: Array,
+    tipping: Array,
 ) -> None:
     """Calm the legs of a fly that leans, and has lost the ground on one side or at one end.
 
@@ -116,6 +119,7 @@ def steady(
     A fly on a ramp has a foot down on every side, and walks on.
     """
     for i in range(len(xmat)):
+        tipping[i] = False
         if xmat[i, thorax, 8] >= _UPRIGHT:
             continue
         down = 0
@@ -126,3 +130,24 @@ def steady(
         if not (down & _LEFT and down & _RIGHT and down & _FRONT and down & _HIND):
             magnitudes[i] *= math.exp(-_STEADYING * dt)
             amounts[i, :2] *= math.exp(-_STEADYING * dt)
+            tipping[i] = True
+
+
+@kernel
+def brace(
+    tipping: Array, xmat: Array, thorax: int, lift: Array, columns: Array, adheres: bool, out: Array
+) -> None:
+    """A fly that tips holds on with all feet, and stretches its legs towards the ground.
+
+    Feet that let go in turn would ratchet it over, once a leg is down a gap.
+    """
+    for i in range(len(out)):
+        if not tipping[i]:
+            continue
+        left_is_up = xmat[i, thorax, 7]  # the sine of the roll
+        for leg in range(6):
+            if adheres:
+                out[i, leg - 6] = 1
+            reach = _UPPER_REACH if (leg < 3) == (left_is_up > 0) else _LOWER_REACH
+            for dof in range(7):
+                out[i, columns[7 * leg + dof]] -= reach * abs(left_is_up) * lift[leg, dof]
