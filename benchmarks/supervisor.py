@@ -8,11 +8,12 @@ from pathlib import Path
 
 import mujoco
 import numpy as np
-from harness import finish, median_ratio, microseconds, report
+from harness import finish, median_ratio, microseconds, report, timed
 
 from haltere.supervisor import as_gymnasium
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "supervisor"
+WORLDS = EXAMPLES.parent / "webots" / "worlds"
 sys.path.insert(0, str(EXAMPLES))
 
 from cartpole import CartPole  # noqa: E402
@@ -26,6 +27,13 @@ SCHEMES = {
     ),
     "Emitter-receiver find-and-avoid": lambda: as_gymnasium(
         Seeker, "find-and-avoid", EXAMPLES / "seeker_robot.py"
+    ),
+    "Robot-supervisor cart-pole, .wbt": lambda: as_gymnasium(CartPole, WORLDS / "cartpole.wbt"),
+    "Emitter-receiver cart-pole, .wbt": lambda: as_gymnasium(
+        CartPoleSupervisor, WORLDS / "cartpole.wbt", EXAMPLES / "cartpole_robot.py"
+    ),
+    "Emitter-receiver find-and-avoid, .wbt": lambda: as_gymnasium(
+        Seeker, WORLDS / "find_and_avoid.wbt", EXAMPLES / "seeker_robot.py"
     ),
 }
 
@@ -56,7 +64,7 @@ def against_bare_physics(name: str, most: float) -> None:
             start = clock()
             mujoco.mj_step(world.model, data, world.substeps)
             bare += clock() - start
-        assert np.array_equal(data.qpos, world.qpos), "the two motions differ"
+        assert np.array_equal(data.qpos, world.data.qpos), "the two motions differ"
         ours.append(own / len(speeds))
         theirs.append(bare / len(speeds))
     detail = f"{microseconds(ours)} against {microseconds(theirs)}"
@@ -97,9 +105,16 @@ def learning(name: str) -> None:
     report(f"{name}, solved by PPO", seconds, "{:.0f} s", detail, most=180)
 
 
+def opening() -> None:
+    """In a process that has opened no world before."""
+    seconds = timed(lambda: SCHEMES["Emitter-receiver cart-pole, .wbt"]().reset())
+    report("Opening a .wbt cart-pole", seconds, "{:.2f} s", "to its first reset", most=1)
+
+
 if __name__ == "__main__":
+    opening()
     memory()
-    for name, most in zip(SCHEMES, (1.5, 2.5, 2.5), strict=True):
+    for name, most in zip(SCHEMES, (1.5, 2.5, 2.5) * 2, strict=True):
         against_bare_physics(name, most)
     for name in list(SCHEMES)[:2]:
         learning(name)

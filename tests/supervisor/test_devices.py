@@ -248,7 +248,7 @@ def test_a_bad_setting_is_named(settings, message):
 
 def test_what_is_lacking_is_named():
     robot, motor = rotor()
-    for owner, name in (robot, "worldLoad"), (motor, "getBrake"), (robot.getSelf(), "remove"):
+    for owner, name in (robot, "worldLoad"), (motor, "getBrake"), (robot.getSelf(), "getProto"):
         assert not hasattr(owner, name)
         with pytest.raises(NotImplementedError, match=name):
             getattr(owner, name)()

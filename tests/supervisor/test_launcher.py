@@ -80,7 +80,7 @@ def test_when_the_supervisor_ends_so_do_its_robots(supervise, ending, status):
     ("arguments", "message"),
     [
         (["cartpol", "r.py"], "did you mean 'cartpole'"),
-        (["a.wbt", "r.py"], "MJCF"),
+        (["a.wbt", "r.py"], "no file at"),
         (["cartpole", "q.py"], "no script at"),
         (["cartpole", "ROBOT=r.py", "ROBOT=r.py"], "two controllers"),
     ],

@@ -27,6 +27,7 @@ from haltere.supervisor.interface import (
     Supervisor,
     TouchSensor,
 )
+from haltere.supervisor.world import read_world
 
 __all__ = [
     "GPS",
@@ -54,4 +55,5 @@ __all__ = [
     "TensorboardLogger",
     "TouchSensor",
     "as_gymnasium",
+    "read_world",
 ]

@@ -16,8 +16,8 @@ from haltere._util.checks import integer, numeric
 from haltere._util.names import require_known
 from haltere.core.info import Info, Observation
 from haltere.mujoco_env.inferred_spaces import Space, space_of
-from haltere.physics.render.picture import Picture
 from haltere.supervisor.interface import IN_WEBOTS
+from haltere.supervisor.launching import Launcher
 from haltere.supervisor.lockstep import Lockstep
 from haltere.supervisor.programs import Program, Script, binding
 from haltere.supervisor.world import WorldSource
@@ -44,8 +44,9 @@ def as_gymnasium(
 
     Args:
         supervisor: The environment's class, or a function that makes it.
-        world: A built-in world's name, an MJCF file or an `MjSpec`.
+        world: A Webots world, an MJCF file, an `MjSpec` or a built-in world's name.
         robots: Each is a script, or a class whose `run` is called. A dict binds them to robots.
+            The other robots of a Webots world run the controllers that it names.
         robot: The supervisor's own robot.
         observation_space: By default the environment's, or else that of its first observation. A
             number is so many unbounded values.
@@ -61,6 +62,7 @@ def as_gymnasium(
     if render_mode is not None:
         require_known("render_mode", [render_mode], ["rgb_array"])
     lockstep = Lockstep(world)
+    launcher = Launcher(lockstep)
     lead = Program(lockstep, robot)
     for name, each in _bindings(robots):
         if callable(each):
@@ -68,6 +70,7 @@ def as_gymnasium(
         else:
             Script(lockstep, *((name, each) if name else binding(each)))
     return SupervisedEnv(
+        launcher,
         lead,
         supervisor,
         observation_space=observation_space,
@@ -87,6 +90,7 @@ class SupervisedEnv(gymnasium.Env[Any, Any]):
 
     def __init__(
         self,
+        launcher: Launcher,
         lead: Program,
         make: Callable[[], Any],
         *,
@@ -100,8 +104,9 @@ class SupervisedEnv(gymnasium.Env[Any, Any]):
         self.render_mode = render_mode
         self._seed(0)
         with self._own_randomness(), lead.constructing():
-            self.supervisor = make()
-            self._lockstep.take_turns()
+            with launcher.aliased():
+                self.supervisor = make()
+            launcher.start()
         self._steps: int | None = None
         self._seeded = False
         period = getattr(self.supervisor, "timestep", self._lockstep.world.basic)
@@ -143,17 +148,12 @@ class SupervisedEnv(gymnasium.Env[Any, Any]):
         return _fitted(observation, self.observation_space), float(reward), *flags, info
 
     def render(self) -> Any:
-        self._lockstep.world.physics.posed()
-        return self.render_mode and self._picture.render()
+        return self.render_mode and self._lockstep.world.view.render()
 
     def close(self) -> None:
         if self._lockstep.status is None:
             self.supervisor.close()
         self._lockstep.close()
-
-    @functools.cached_property
-    def _picture(self) -> Picture:
-        return self._lockstep.world.picture()
 
     def _observed(self, given: SpaceOrSize) -> Space:
         given = getattr(self.supervisor, "observation_space", None) if given is None else given

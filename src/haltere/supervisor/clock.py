@@ -1,13 +1,14 @@
 """`WorldClock`: a world's time, and what its devices do as that passes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
 from haltere.core.random import RandomStreams
 from haltere.supervisor.conventions import complain
+from haltere.supervisor.declared import Declared
 from haltere.supervisor.world import WebotsWorld
 
 
@@ -16,6 +17,7 @@ class Alarm:
     """A call that is made every `period` ticks, next at the tick `due`. A period of 0 is off."""
 
     ring: Callable[[], None]
+    key: Hashable
     period: int = 0
     due: int = 0
 
@@ -23,11 +25,15 @@ class Alarm:
 class WorldClock:
     """Time is in ticks, which are basic time steps. Devices enter the calls that they need.
 
+    Each call is entered under the key of its device.
+
     Attributes:
         tick, elapsed: Since the last reset, and in all.
         random: The streams of the sensors' noise.
         before_physics: Called at the start of every tick, in this order.
         at_reset: Called when the world is back at its start, before the sensors sample it.
+        at_change: Called with a device's new declaration, when the model or its settings change.
+        at_restart: Called when a device's controller starts again.
     """
 
     def __init__(self, world: WebotsWorld, seed: int) -> None:
@@ -36,8 +42,10 @@ class WorldClock:
         self.elapsed = 0
         self.random = RandomStreams(1)
         self.random.seed(seed)
-        self.before_physics: list[Callable[[], None]] = []
-        self.at_reset: list[Callable[[], None]] = []
+        self.before_physics: dict[Hashable, Callable[[], None]] = {}
+        self.at_reset: dict[Hashable, Callable[[], None]] = {}
+        self.at_change: dict[Hashable, Callable[[Declared], None]] = {}
+        self.at_restart: dict[Hashable, Callable[[], None]] = {}
         self._alarms: list[Alarm] = []
 
     def ticks(self, milliseconds: float) -> int:
@@ -56,10 +64,16 @@ class WorldClock:
         others = [other for other in self._alarms if other is not alarm]
         self._alarms = [*others, alarm] if period else others
 
+    def forget(self, key: Hashable) -> None:
+        """A device has been taken out of the world."""
+        for calls in self.before_physics, self.at_reset, self.at_change, self.at_restart:
+            calls.pop(key, None)
+        self._alarms = [alarm for alarm in self._alarms if alarm.key != key]
+
     def advance(self) -> None:
         """One tick: messages, motors, physics, then sensors."""
         self.elapsed += 1
-        for call in self.before_physics:
+        for call in self.before_physics.values():
             call()
         if not self.tick:  # delayed sensors start from the state that the controllers have left
             self.world.physics.follow_writes()
@@ -71,12 +85,11 @@ class WorldClock:
                 alarm.ring()
 
     def reset(self) -> None:
-        """Put the world and its devices back. It takes the place of one tick."""
+        """Put the devices back, once the world is. It takes the place of one tick."""
         self.elapsed += 1
         self.tick = 0
-        self.world.reset()
         self.random.start_episode(np.zeros(1, np.intp))
-        for call in self.at_reset:
+        for call in self.at_reset.values():
             call()
         self.world.physics.forward()
         for alarm in self._alarms:

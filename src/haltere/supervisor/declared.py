@@ -10,6 +10,8 @@ from haltere._util.names import match
 from haltere.physics.model.scene import names_in
 
 BUILT_IN_FIELDS = ("translation", "rotation", "name", "children")
+EVEN = 1e9
+"""The `gaussianWidth` of a `<rangefinder>` that sets none, at which all rays weigh the same."""
 _SENSORS = {
     "JOINTPOS": "PositionSensor",
     "RANGEFINDER": "DistanceSensor",
@@ -20,55 +22,89 @@ _SENSORS = {
     "FRAMEQUAT": "InertialUnit",
     "FRAMEPOS": "GPS",
 }
-_OWNERS = {"JOINT": "jnt", "SITE": "site", "GEOM": "geom", "CAMERA": "cam"}
+_OWNERS = {
+    "joint": "jnt_bodyid",
+    "site": "site_bodyid",
+    "geom": "geom_bodyid",
+    "camera": "cam_bodyid",
+}
 
 Settings = dict[str, object]
 
 
 @dataclass
 class Declared:
-    """A device as the file has it. `part` is the id of its joint, site, camera or other object."""
+    """A device as the file has it.
+
+    Attributes:
+        name: That of its actuator, sensor, camera or site in the model.
+        short_name: What its controller calls it.
+        robot: The name of its robot's body.
+        part_kind, part_name: The joint, site, camera or other object that it is on.
+        origin: Its line in a Webots world, for errors.
+        sees_own_robot: Whether its rays stop at shapes of its robot that collide.
+    """
 
     kind: str
     name: str
-    body: int
-    part: int
+    short_name: str
+    robot: str
+    part_kind: str
+    part_name: str
     settings: Settings = field(default_factory=dict)
+    origin: str = ""
+    sees_own_robot: bool = True
 
     @property
-    def short_name(self) -> str:
-        """What its controller calls it: the part of its name after the last slash."""
-        return self.name.rpartition("/")[2]
+    def key(self) -> tuple[str, str]:
+        """The same for the same device, when the model is built again."""
+        return self.kind, self.name
+
+    def ids(self, model: mujoco.MjModel) -> tuple[int, int]:
+        """Of its part, and of the body that has that."""
+        part = getattr(model, self.part_kind)(self.part_name).id
+        return part, _body_of(model, self.part_kind, part)
+
+
+def _body_of(model: mujoco.MjModel, kind: str, part: int) -> int:
+    return part if kind == "body" else int(getattr(model, _OWNERS[kind])[part])
 
 
 def devices_in(model: mujoco.MjModel) -> list[Declared]:
     """Those on any body but the world's, with the settings that their elements give."""
-    found = []
+    found: list[Declared] = []
+    names = {kind: names_in(model, kind) for kind in ("body", *_OWNERS)}
+
+    def add(kind: str, name: str, part_kind: str, part: int) -> Declared:
+        robot = names["body"][model.body_rootid[_body_of(model, part_kind, part)]]
+        short_name = name.rpartition("/")[2]
+        found.append(Declared(kind, name, short_name, robot, part_kind, names[part_kind][part]))
+        return found[-1]
+
     for i, name in enumerate(names_in(model, "actuator")):
         joint = int(model.actuator_trnid[i, 0])
         on_joint = model.actuator_trntype[i] == int(mujoco.mjtTrn.mjTRN_JOINT)
         if not on_joint or model.jnt_type[joint] < int(mujoco.mjtJoint.mjJNT_SLIDE):
             raise ValueError(f"the actuator {name!r} must drive a hinge or a slide, to be a Motor")
-        found.append(Declared("Motor", name, int(model.jnt_bodyid[joint]), joint))
+        motor = add("Motor", name, "joint", joint)
         low, high = _torque_range(model, i)
         if low == -high and high < math.inf:
-            found[-1].settings["maxTorque"] = high
+            motor.settings["maxTorque"] = high
     for i, name in enumerate(names_in(model, "sensor")):
         tag = mujoco.mjtSensor(model.sensor_type[i]).name.removeprefix("mjSENS_")
-        owner = _OWNERS.get(mujoco.mjtObj(model.sensor_objtype[i]).name.removeprefix("mjOBJ_"))
+        owner = mujoco.mjtObj(model.sensor_objtype[i]).name.removeprefix("mjOBJ_").lower()
         if tag in _SENSORS and (tag != "RANGEFINDER" or owner == "site"):
-            part = int(model.sensor_objid[i])
-            body = int(getattr(model, f"{owner}_bodyid")[part]) if owner else part
-            found.append(Declared(_SENSORS[tag], name, body, part))
+            part_kind = owner if owner in _OWNERS else "body"
+            sensor = add(_SENSORS[tag], name, part_kind, int(model.sensor_objid[i]))
             if model.sensor_noise[i]:
-                found[-1].settings["noise"] = float(model.sensor_noise[i])
+                sensor.settings["noise"] = float(model.sensor_noise[i])
     for i, name in enumerate(names_in(model, "camera")):
-        found.append(Declared("Camera", name, int(model.cam_bodyid[i]), i))
+        add("Camera", name, "camera", i)
     for i, name in enumerate(names_in(model, "site")):
         for kind in "Emitter", "Receiver":
             if kind.lower() in name.rpartition("/")[2].lower():
-                found.append(Declared(kind, name, int(model.site_bodyid[i]), i))
-    return [device for device in found if device.body]
+                add(kind, name, "site", i)
+    return [device for device in found if device.robot != names["body"][0]]
 
 
 def hand_out(

@@ -1,22 +1,27 @@
-"""`Node` and `Field`: a supervisor's view of the world's bodies."""
+"""`Node` and `Field`: a supervisor's view of the world's tree."""
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import mujoco
 import numpy as np
 
-from haltere._util.checks import Array, integer, number, vector
+from haltere._util.checks import Array, integer, vector
 from haltere._util.names import require_known
 from haltere.physics.plain.named_queries import NamedQueries
 from haltere.physics.plain.named_writes import NamedWrites
-from haltere.supervisor.conventions import NodeTypes, Partial
-from haltere.supervisor.declared import BUILT_IN_FIELDS
-from haltere.supervisor.world import WebotsWorld
+from haltere.supervisor.conventions import NodeTypes, Partial, lacking
+from haltere.supervisor.editing import Editor
+from haltere.supervisor.fields import FieldValues
+from haltere.supervisor.scene.carrying import Running
+from haltere.supervisor.wbt import schema
+from haltere.supervisor.wbt.elements import Cell, Element, descendants
+from haltere.supervisor.wbt.frames import SAME, axes_of, split
+from haltere.supervisor.wbt.tree import find_inside
+from haltere.supervisor.wbt.writing import text_for
 
 _FRAME = int(mujoco.mjtObj.mjOBJ_XBODY)
-_INVERSE = np.array([1, -1, -1, -1])  # times a unit quaternion
+_TYPES = {name.replace("_", ""): value for name, value in vars(NodeTypes).items() if name.isupper()}
 
 
 class ContactPoint(NamedTuple):
@@ -31,157 +36,187 @@ class ContactPoint(NamedTuple):
 
 
 class Node(Partial, NodeTypes):
-    """A body, whose name is its DEF. Readings are live, and in the world's axes."""
+    """A node of a Webots world, or an MJCF body. Readings are live, and in the world's axes."""
 
-    __slots__ = (
-        "_body",
-        "_jointed",
-        "_motion",
-        "_name",
-        "_physics",
-        "_placement",
-        "_pos",
-        "_world",
-    )
+    __slots__ = ("_body", "_editor", "_element", "_frame", "_holder", "_motion", "_pos", "_running")
 
-    def __init__(self, world: WebotsWorld, body: int) -> None:
-        self._world = world
-        self._physics = world.physics
-        self._body = body
-        self._name = list(world.bodies)[body]
-        self._jointed = body in world.jointed
-        self._pos = world.data.xpos[body]
-        self._motion = np.empty(6)
-        self._placement: tuple[Array, Array] | None = None
+    def __init__(self, editor: Editor, element: Element, holder: Cell | None = None) -> None:
+        self._editor = editor
+        self._element = element
+        self._holder = holder
+        self._running: Running = None  # type: ignore[assignment]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Node) and (other._world, other._body) == (self._world, self._body)
+        return isinstance(other, Node) and other._element is self._element
 
     def __hash__(self) -> int:
-        return self._body
+        return hash(self._element)
 
     def getDef(self) -> str:
-        return self._world.model.body(self._body).name if self._body else ""
+        return self._element.name
 
     def getId(self) -> int:
-        return self._body
+        return self._editor.world.tree.ids.get(self._element, -1)
 
     def getTypeName(self) -> str:
-        robot = self._name in self._world.robots
-        return "Robot" if robot else "Solid" if self._body else "Group"
+        return self._element.kind
 
-    getBaseTypeName = getTypeName
+    def getBaseTypeName(self) -> str:
+        return self._element.base.kind
 
     def getType(self) -> int:
-        return getattr(NodeTypes, self.getTypeName().upper())
+        return _TYPES.get(self.getBaseTypeName().upper(), self.NO_NODE)
+
+    def isProto(self) -> bool:
+        return self._element.body is not None
 
     def getNumberOfFields(self) -> int:
-        return len(self._fields())
+        return len(self._element.cells)
 
     DEF = property(getDef)
     id = property(getId)
     type = property(getType)
     type_name = property(getTypeName)
-    base_type_name = property(getTypeName)
+    base_type_name = property(getBaseTypeName)
     number_of_fields = property(getNumberOfFields)
 
     def getParentNode(self) -> "Node | None":
-        parent = int(self._world.model.body_parentid[self._body])
-        return Node(self._world, parent) if self._body else None
+        holder = self._editor.world.tree.holders.get(self._element)
+        return holder and Node(self._editor, holder[0])
 
     def getField(self, fieldName: str) -> "Field | None":
-        """One of translation, rotation, name and children, or a `<custom>` entry `BODY.name`."""
-        name, own = fieldName, self._world.fields.setdefault(self._body, {})
-        if name in own:
-            value = own[name]
-            kind = "SFString" if isinstance(value, str) else "SFFloat"
-            kind = "MFFloat" if isinstance(value, list) else kind
-            return Field(name, kind, lambda: own[name], lambda value: own.update({name: value}))
-        match name:
-            case "translation":
-                return Field(name, "SFVec3f", lambda: self._present()[0].tolist(), self._translate)
-            case "rotation":
-                return Field(name, "SFRotation", self._rotation, self._rotate)
-            case "name":
-                return Field(name, "SFString", self.getDef)
-            case "children":
-                return Field(name, "MFNode", self._children)
-        return None
+        has_it = fieldName in self._element.cells
+        return Field(self._editor, self._element, fieldName) if has_it else None
 
     def getFieldByIndex(self, index: int) -> "Field | None":
-        names = self._fields()
-        return self.getField(names[index]) if 0 <= index < len(names) else None
+        return self.getField(dict(enumerate(self._element.cells)).get(index, ""))
+
+    def getBaseNodeField(self, fieldName: str) -> "Field | None":
+        """A field of the node that a PROTO stands for."""
+        return Node(self._editor, self._element.base).getField(fieldName)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            if name == "getProtoField":  # its name until R2025a
+                return self.getBaseNodeField
+            raise lacking(self, name)
+
+    def getFromProtoDef(self, DEF: str) -> "Node | None":
+        if (body := self._element.body) is None:
+            return None
+        found = body if body.name == DEF else find_inside(body.base, DEF)
+        return None if found is None else Node(self._editor, found)
+
+    def exportString(self) -> str:
+        return text_for(self._element, self._editor.read)
+
+    def remove(self) -> None:
+        holders = self._editor.world.tree.holders
+        if self._element not in holders:
+            raise ValueError(f"{self._title} is in no field that it could be removed from")
+        cell = self._holder or holders[self._element][1]
+        self._editor.remove(cell, cell.value.index(self._element))
+
+    def restartController(self) -> None:
+        """Its script ends with this step, and starts again."""
+        world = self._editor.world
+        if self._element.base.kind != "Robot":
+            raise ValueError(f"{self._title} is no Robot, and so has no controller")
+        world.restarts.add(self._element.base.label)
+        world.recast = True
 
     def getPosition(self) -> list[float]:
-        self._physics.posed()
-        return self._pos.tolist()
+        data = self._locate().physics.posed()
+        if self._frame is SAME:
+            return self._pos.tolist()
+        return (self._pos + data.xmat[self._body].reshape(3, 3) @ self._frame[:3, 3]).tolist()
 
     def getOrientation(self) -> list[float]:
         """The rotation matrix, row by row."""
-        return self._physics.posed().xmat[self._body].tolist()
+        axes = self._locate().physics.posed().xmat[self._body]
+        if self._frame is not SAME:
+            axes = axes.reshape(3, 3) @ axes_of(split(self._frame)[1])
+        return axes.ravel().tolist()
 
     def getPose(self, fromNode: "Node | None" = None) -> list[float]:
         """The 4 by 4 transform, row by row."""
         pose = np.eye(4)
-        pose[:3, :3], pose[:3, 3] = np.reshape(self.getOrientation(), (3, 3)), self.getPosition()
+        pose[:3, :3], pose[:3, 3] = self._axes(), self.getPosition()
         if fromNode is not None:
             pose = np.linalg.solve(np.reshape(fromNode.getPose(), (4, 4)), pose)
         return pose.ravel().tolist()
 
     def getCenterOfMass(self) -> list[float]:
         """Of the body and all that it carries."""
-        return self._physics.posed().subtree_com[self._body].tolist()
+        return self._own_body().physics.posed().subtree_com[self._body].tolist()
 
     def getVelocity(self) -> list[float]:
         """Linear, then angular."""
-        physics = self._physics
+        physics = self._locate().physics
         mujoco.mj_objectVelocity(
             physics.model, physics.posed(), _FRAME, self._body, self._motion, 0
         )
+        if self._frame is not SAME:
+            self._motion[3:] += np.cross(self._motion[:3], self.getPosition() - self._pos)
         motion = self._motion.tolist()
         return motion[3:] + motion[:3]
 
     def setVelocity(self, velocity: Sequence[float]) -> None:
-        if (joint := self._world.free_joint(self._body)) is None:
-            raise ValueError(f"{self._name!r} needs a free joint to be given a velocity")
+        running = self._own_body()
+        if (joint := running.free_joint(self._body)) is None:
+            raise ValueError(f"{self._title} needs a free joint to be given a velocity")
         linear, angular = vector("a velocity", velocity, 6).reshape(2, 3)
-        spin = angular @ np.reshape(self.getOrientation(), (3, 3))
-        self._world.data.joint(joint).qvel = [*linear, *spin]
-        self._physics.stale = True
+        running.data.joint(joint).qvel = [*linear, *(angular @ self._axes())]
+        running.physics.stale = True
 
     def getContactPoints(self, includeDescendants: bool = False) -> list[ContactPoint]:
         """Those of the last physics step."""
-        bodies = self._world.subtree(self._body) if includeDescendants else [self._body]
-        owners = self._world.model.geom_bodyid
-        return [
-            ContactPoint(contact["pos"].tolist(), int(body))
-            for contact in NamedQueries(self._physics).query_contact_simple()
-            for body in owners[[contact["geom1"], contact["geom2"]]]
-            if body in bodies
-        ]
+        running, world = self._own_body(), self._editor.world
+        bodies = running.subtree(self._body) if includeDescendants else [self._body]
+        names, points = list(running.bodies), []
+        for contact in NamedQueries(running.physics).query_contact_simple():
+            for body in running.model.geom_bodyid[[contact["geom1"], contact["geom2"]]]:
+                if body in bodies:
+                    node = world.node_of(names[body]) or world.tree.root
+                    points.append(ContactPoint(contact["pos"].tolist(), world.tree.ids[node]))
+        return points
 
     def resetPhysics(self) -> None:
         """Stop the body and all that it carries."""
-        self._world.qvel[np.isin(self._world.model.dof_bodyid, self._world.subtree(self._body))] = 0
-        self._physics.stale = True
+        for (part, _), live in self._state().items():
+            if part == "qvel":
+                live[:] = 0
+        self._editor.world.physics.stale = True
 
     def setJointPosition(self, position: float, index: int = 1) -> None:
-        """Of the body's own joint with this number, from 1."""
-        body = self._world.model.body(self._body)
-        joint = body.jntadr[0] + integer("a joint's index", index, 1, body.jntnum[0]) - 1
-        NamedWrites(self._physics).set_joint_qpos({self._world.model.joint(joint).name: position})
+        """Of a joint's axis with this number, from 1. A body stands for its own joints."""
+        node, world = self._element.base, self._editor.world
+        if node.kind in schema.JOINTS:
+            number = "" if integer("a joint's index", index, 1, 3) == 1 else index
+            name = f"{node.label} {number}".strip()
+        else:
+            body = self._own_body().model.body(self._body)
+            joint = body.jntadr[0] + integer("a joint's index", index, 1, body.jntnum[0]) - 1
+            name = world.model.joint(joint).name
+        NamedWrites(world.physics).set_joint_qpos({name: position})
 
     def saveState(self, stateName: str) -> None:
         """The poses and velocities of the body and all that it carries."""
-        self._world.saved[self._body, stateName] = [each.copy() for each in self._state()]
+        state = {key: live.copy() for key, live in self._state().items()}
+        self._editor.saved[self._element, stateName] = state
 
     def loadState(self, stateName: str) -> None:
-        saved = self._world.saved
-        names = [name for body, name in saved if body == self._body]
-        require_known("saved state", [stateName], names)
-        for live, own in zip(self._state(), saved[self._body, stateName], strict=True):
-            live[...] = own
-        self._physics.follow_writes()
+        """Webots' name for the state in the file is "__init__"."""
+        saved, live = self._editor.saved, self._state()
+        if stateName == "__init__" and (self._element, stateName) not in saved:
+            state = self._running.start_state
+        else:
+            require_known("saved state", [stateName], [n for e, n in saved if e is self._element])
+            state = saved[self._element, stateName]
+        for key in live.keys() & state.keys():
+            live[key][:] = state[key]
+        self._running.physics.follow_writes()
 
     def addForce(self, force: Sequence[float], relative: bool) -> None:
         """At the centre of mass, for the next basic step."""
@@ -194,163 +229,114 @@ class Node(Partial, NodeTypes):
         self, force: Sequence[float], offset: Sequence[float], relative: bool
     ) -> None:
         """At a point in the body's own frame."""
-        axes = np.reshape(self.getOrientation(), (3, 3))
-        arm = axes @ (vector("an offset", offset, 3) - self._world.model.body_ipos[self._body])
+        centre = self._own_body().model.body_ipos[self._body]
+        arm = self._axes() @ (vector("an offset", offset, 3) - centre)
         pull = self._push(slice(3), vector("a force", force, 3), relative)
         self._push(slice(3, 6), np.cross(arm, pull), False)
 
+    def enablePoseTracking(self, samplingPeriod: int, fromNode: "Node | None" = None) -> None:
+        """Webots needs this and the next three for speed. Here every reading is live."""
+
+    def disablePoseTracking(self, fromNode: "Node | None" = None) -> None:
+        pass
+
+    def enableContactPointsTracking(
+        self, samplingPeriod: int, includeDescendants: bool = False
+    ) -> None:
+        pass
+
+    def disableContactPointsTracking(self, includeDescendants: bool = False) -> None:
+        pass
+
+    @property
+    def _title(self) -> str:
+        return repr(self._element.name or self._element.label or self._element.kind)
+
+    def _locate(self) -> Running:
+        """Find it again, if the model has been built again."""
+        world = self._editor.world
+        if self._running is not world.running:
+            if (place := world.built.places.get(self._element.base)) is None:
+                gone = self._element not in world.tree.ids
+                why = "has been removed" if gone else f"is a {self.getTypeName()} with no pose"
+                raise ValueError(f"{self._title} {why}")
+            self._running = world.running
+            self._body = world.running.bodies[place.body]
+            self._frame = place.frame if place.outer is None else SAME
+            self._pos = world.data.xpos[self._body]
+            self._motion = np.empty(6)
+        return self._running
+
+    def _own_body(self) -> Running:
+        running = self._locate()
+        if self._editor.world.built.places[self._element.base].outer is None:
+            raise ValueError(f"{self._title} is a {self.getTypeName()} with no physics of its own")
+        return running
+
+    def _axes(self) -> Array:
+        return np.reshape(self.getOrientation(), (3, 3))
+
+    def _state(self) -> dict[tuple[str, str], Array]:
+        running, places = self._locate(), self._editor.world.built.places
+        views: dict[tuple[str, str], Array] = {}
+        for node in descendants(self._element):
+            place = places.get(node)
+            if place and place.outer is not None and ("pos", place.body) not in views:
+                views |= running.state(running.bodies[place.body])
+        return views
+
     def _push(self, part: slice, amount: Array, relative: bool) -> Array:
-        model = self._world.model
-        if not model.body_dofnum[model.body_weldid[self._body]]:
-            raise ValueError(f"{self._name!r} needs a joint to be moved by a force or a torque")
-        amount = np.reshape(self.getOrientation(), (3, 3)) @ amount if relative else amount
-        self._world.data.xfrc_applied[self._body, part] += amount
-        self._world.pushed = True
+        running = self._own_body()
+        if not running.model.body_dofnum[running.model.body_weldid[self._body]]:
+            raise ValueError(f"{self._title} needs a joint to be moved by a force or a torque")
+        amount = self._axes() @ amount if relative else amount
+        running.data.xfrc_applied[self._body, part] += amount
+        self._editor.world.pushed = True
         return amount
 
-    def _fields(self) -> list[str]:
-        return [*BUILT_IN_FIELDS, *self._world.fields.get(self._body, {})]
 
-    def _children(self) -> list["Node"]:
-        return [Node(self._world, child) for child in self._world.children(self._body)]
+class Field(FieldValues):
+    """A field of a node. A write takes effect at once."""
 
-    def _state(self) -> list[Array]:
-        world = self._world
-        bodies = world.subtree(self._body)
-        joints = map(world.data.joint, np.flatnonzero(np.isin(world.model.jnt_bodyid, bodies)))
-        poses = [part for body in bodies for part in world.placement(body)]
-        return poses + [part for joint in joints for part in (joint.qpos, joint.qvel)]
+    __slots__ = ()
 
-    def _pose(self) -> tuple[Array, Array]:
-        if self._placement is None:
-            self._placement = self._world.placement(self._body)
-        return self._placement
-
-    def _present(self) -> tuple[Array, Array]:
-        """Its pose in its parent. As in Webots, that includes the motion of its own joints."""
-        if not self._jointed:
-            return self._pose()
-        data, parent = self._physics.posed(), self._world.model.body_parentid[self._body]
-        pos = (self._pos - data.xpos[parent]) @ data.xmat[parent].reshape(3, 3)
-        return pos, _product(data.xquat[parent] * _INVERSE, data.xquat[self._body])
-
-    def _rotation(self) -> list[float]:
-        w, x, y, z = self._present()[1].tolist()
-        if not (sine := math.copysign(math.hypot(x, y, z), w)):
-            return [0.0, 0.0, 1.0, 0.0]
-        return [x / sine, y / sine, z / sine, 2 * math.atan2(abs(sine), abs(w))]
-
-    def _translate(self, translation: Sequence[float]) -> None:
-        wanted, live = vector("a translation", translation, 3), self._pose()[0]
-        live[:] = wanted - (self._present()[0] - live)
-        self._physics.follow_writes()
-
-    def _rotate(self, rotation: Sequence[float]) -> None:
-        *axis, angle = vector("a rotation", rotation, 4)
-        if not (length := math.hypot(*axis)):
-            raise ValueError("a rotation is an axis, which cannot be zero, and an angle")
-        wanted, live = np.empty(4), self._pose()[1]
-        mujoco.mju_axisAngle2Quat(wanted, np.divide(axis, length), angle)
-        pos, quat = self._present()
-        live[:] = _product(_product(wanted, quat * _INVERSE), live) if self._jointed else wanted
-        self._physics.follow_writes()
-        if self._jointed:  # turning its joints has swung it round their anchors
-            self._translate(pos.tolist())
-
-
-def _product(left: Array, right: Array) -> Array:
-    out = np.empty(4)
-    mujoco.mju_mulQuat(out, left, right)
-    return out
-
-
-class Field(Partial):
-    """A write takes effect at once."""
-
-    __slots__ = ("_kind", "_name", "_read", "_write")
-    SF_BOOL, SF_INT32, SF_FLOAT, SF_VEC2F, SF_VEC3F = range(1, 6)
-    SF_ROTATION, SF_COLOR, SF_STRING, SF_NODE = range(6, 10)
-    MF_BOOL, MF_INT32, MF_FLOAT, MF_VEC2F, MF_VEC3F = range(17, 22)
-    MF_ROTATION, MF_COLOR, MF_STRING, MF_NODE = range(22, 26)
-
-    def __init__(
-        self,
-        name: str,
-        kind: str,
-        read: Callable[[], Any],
-        write: Callable[..., None] | None = None,
-    ) -> None:
-        self._name = name
-        self._kind = kind
-        self._read = read
-        self._write = write
-
-    def getName(self) -> str:
-        return self._name
-
-    def getTypeName(self) -> str:
-        return self._kind
-
-    def getType(self) -> int:
-        return getattr(Field, f"{self._kind[:2]}_{self._kind[2:].upper()}")
-
-    def getCount(self) -> int:
-        return len(self._read()) if self._kind.startswith("MF") else -1
-
-    def getSFVec3f(self) -> list[float]:
-        return self._reader("SFVec3f")()
-
-    def getSFRotation(self) -> list[float]:
-        """A unit axis, and an angle from 0 to π."""
-        return self._reader("SFRotation")()
-
-    def getSFFloat(self) -> float:
-        return self._reader("SFFloat")()
-
-    def getSFString(self) -> str:
-        return self._reader("SFString")()
-
-    def getMFFloat(self, index: int) -> float:
-        return self._reader("MFFloat")()[index]
+    def getSFNode(self) -> Node | None:
+        nodes = self._read("SFNode")
+        return Node(self._editor, nodes[0], self._cell) if nodes else None
 
     def getMFNode(self, index: int) -> Node:
-        return self._reader("MFNode")()[index]
+        return Node(self._editor, self._get_item("MFNode", index), self._cell)
 
-    def setSFVec3f(self, value: Sequence[float]) -> None:
-        self._writer("SFVec3f")(value)
+    def importMFNodeFromString(self, position: int, nodeString: str) -> None:
+        """A `position` of -1 is the end."""
+        place = self._place(position, len(self._read("MFNode")) + 1)
+        self._editor.add(self._cell, place, nodeString)
 
-    def setSFRotation(self, value: Sequence[float]) -> None:
-        self._writer("SFRotation")(value)
+    def importSFNodeFromString(self, nodeString: str) -> None:
+        if self._read("SFNode"):
+            raise ValueError(f"the field {self._name!r} has a node already: call removeSF() first")
+        self._editor.add(self._cell, 0, nodeString)
 
-    def setSFFloat(self, value: float) -> None:
-        self._writer("SFFloat")(number(self._name, value))
+    def removeMF(self, index: int) -> None:
+        if self._cell.kind == "MFNode":
+            self._editor.remove(self._cell, self._place(index, self.getCount()))
+        else:
+            super().removeMF(index)
 
-    def setSFString(self, value: str) -> None:
-        self._writer("SFString")(str(value))
-
-    name = property(getName)
-    type = property(getType)
-    type_name = property(getTypeName)
-    count = property(getCount)
+    def removeSF(self) -> None:
+        if self._read("SFNode"):
+            self._editor.remove(self._cell, 0)
 
     @property
     def value(self) -> object:
         """That of an SF field. As in Webots, an MF field gives `None`."""
-        return self._read() if self._kind.startswith("SF") else None
+        return (
+            getattr(self, f"get{self._cell.kind}")() if self._cell.kind.startswith("SF") else None
+        )
 
     @value.setter
     def value(self, value: object) -> None:
-        if not self._kind.startswith("SF"):
-            raise ValueError(f"the field {self._name!r} is an {self._kind}, and has no one value")
-        getattr(self, f"set{self._kind}")(value)
-
-    def _reader(self, kind: str) -> Callable[[], Any]:
-        if kind != self._kind:
-            raise ValueError(f"the field {self._name!r} is an {self._kind}, not an {kind}")
-        return self._read
-
-    def _writer(self, kind: str) -> Callable[..., None]:
-        self._reader(kind)
-        if self._write is None:
-            raise ValueError(f"the field {self._name!r} cannot be changed")
-        return self._write
+        kind = self._cell.kind
+        if kind == "SFNode" or not kind.startswith("SF"):
+            raise ValueError(f"the field {self._name!r} is an {kind}, and has no one value")
+        self._set(kind, value)

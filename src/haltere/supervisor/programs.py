@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -32,7 +32,7 @@ class Program:
     ) -> None:
         self.lockstep = lockstep
         self.robot = robot
-        self.main = main
+        self.main = self._start = main
         self.wake = 0
         self.has_robot = False
         self.supervises = False
@@ -72,6 +72,12 @@ class Program:
             self._caller = stack.parent = getcurrent()
             stack.throw() if stopping else stack.switch()
 
+    def again(self) -> "Program":
+        """Another that will run it from the start. This one must have left the lockstep."""
+        if self._start is None:
+            raise ValueError("the supervisor that as_gymnasium steps cannot be restarted")
+        return Program(self.lockstep, self.robot, self._start)
+
     def stop(self) -> None:
         if self._stack:  # has begun, and not ended
             self.resume(stopping=True)
@@ -89,15 +95,27 @@ class Program:
 
 
 class Script(Program):
-    """A file that runs as `__main__`. Its sibling modules are its own, as in its own process."""
+    """A file that runs as `__main__`. Its sibling modules are its own, as in its own process.
 
-    def __init__(self, lockstep: Lockstep, robot: str | None, file: str | os.PathLike[str]) -> None:
+    Args:
+        arguments: For a controller that a world names. Such a one works in its own folder.
+    """
+
+    def __init__(
+        self,
+        lockstep: Lockstep,
+        robot: str | None,
+        file: str | os.PathLike[str],
+        arguments: Sequence[str] | None = None,
+    ) -> None:
         path = Path(file).expanduser().absolute()
         if not path.is_file():
             raise FileNotFoundError(f"no script at {path}")
         self._path = str(path)
         self._folder = str(path.parent)
-        self._argv = [str(path)]
+        self._arguments = arguments
+        self._argv = [str(path), *(arguments or ())]
+        self._directory = None if arguments is None else os.path.realpath(path.parent)
         files = [each.stem for each in path.parent.glob("*.py")]
         folders = [each.name for each in path.parent.iterdir() if each.name.isidentifier()]
         self._siblings = {*files, *folders} - {"haltere"}
@@ -109,12 +127,23 @@ class Script(Program):
             if (origin := getattr(sys.modules.get(name), "__file__", None))
             and not origin.startswith(installed)
         }
+        self._own |= {
+            name: module
+            for name, module in lockstep.aliases.items()
+            if name.partition(".")[0] not in self._siblings
+        }
         self._own["__main__"] = types.ModuleType("__main__")
         super().__init__(lockstep, robot, self._execute)
 
+    def again(self) -> "Script":
+        return Script(self.lockstep, self.robot, self._path, self._arguments)
+
     def resume(self, *, stopping: bool = False) -> None:
         modules, argv = sys.modules, sys.argv
-        outer = _exchange(self._own)
+        directory = self._directory and os.getcwd()  # noqa: PTH109, as a Path is slower
+        if directory != self._directory:
+            os.chdir(self._directory or ".")
+        outer = exchange(self._own)
         count, sys.argv = len(modules), self._argv
         sys.path.insert(0, self._folder)
         try:
@@ -125,7 +154,11 @@ class Script(Program):
             for name in list(modules)[count:] if len(modules) != count else ():
                 if self._is_sibling(name):
                     outer.setdefault(name, None)
-            self._own, self._argv, sys.argv = _exchange(outer), sys.argv, argv
+            self._own, self._argv, sys.argv = exchange(outer), sys.argv, argv
+            if directory:
+                self._directory = os.getcwd()  # noqa: PTH109
+                if directory != self._directory:
+                    os.chdir(directory)
 
     def _is_sibling(self, name: str) -> bool:
         if (top := name.partition(".")[0]) not in self._siblings or top not in sys.modules:
@@ -146,7 +179,7 @@ def binding(argument: str | os.PathLike[str]) -> tuple[str | None, str]:
     return (robot, file) if equals and not Path(text).is_file() else (None, text)
 
 
-def _exchange(given: Modules) -> Modules:
+def exchange(given: Modules) -> Modules:
     """Put these into `sys.modules`, where `None` takes one out, and return what was there."""
     modules = sys.modules
     before: Modules = {}

@@ -1,18 +1,20 @@
 """Webots' `Robot` and `Supervisor`, on MuJoCo."""
 
-import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
-from haltere._util.checks import integer
+from haltere._util.checks import integer, number
 from haltere._util.names import unknown
 from haltere.supervisor.conventions import complain, lacking
 from haltere.supervisor.devices import KINDS
+from haltere.supervisor.devices.base import Device
 from haltere.supervisor.keyboard import Keyboard
 from haltere.supervisor.nodes import Node
 from haltere.supervisor.programs import CURRENT
+from haltere.supervisor.scene.view import Label
+from haltere.supervisor.wbt.elements import Cell, Element
 
 # Webots' read-only properties, and its older getters. A subclass may use these names for its own
 # attributes, as in `self.model = PPO(...)`.
@@ -49,16 +51,16 @@ class Robot:
         if program.has_robot:
             raise RuntimeError("a controller can make only one Robot, as in Webots")
         lockstep = program.lockstep
+        program.supervises = isinstance(self, Supervisor)
         if program.robot is None:
             driven = len(lockstep.programs) == 1 if self._drives is None else self._drives
-            program.robot = lockstep.free_robot(driven=driven)
+            program.robot = lockstep.free_robot(driven=driven, supervises=program.supervises)
             if program.robot is None and self._drives:
                 raise ValueError(f"no robot is left for {type(self).__name__} to control")
         program.has_robot = True
-        program.supervises = isinstance(self, Supervisor)
         self._webots = program
         self.__keyboard = Keyboard(0)
-        self.__devices = lockstep.robots.get(program.robot or "", {})
+        self.__node = lockstep.world.node_of(program.robot) if program.robot else None
 
     if not TYPE_CHECKING:
 
@@ -66,7 +68,7 @@ class Robot:
             if name in _PROPERTIES:
                 return getattr(self, _PROPERTIES[name])()
             if name == "devices":
-                return dict(self.__devices)
+                return dict(self.__devices())
             if name in _GETTERS:
                 return self.getDevice
             if name == "_webots":
@@ -81,15 +83,18 @@ class Robot:
         return program.wait(1 if basic else lockstep.clock.ticks(time_step or 0))
 
     def getDevice(self, name: str) -> Any:
-        if (device := self.__devices.get(name)) is None:
-            complain(f"{self.getName() or 'no robot'}: {unknown('device', name, self.__devices)}")
+        program, devices = self._webots, self.__devices()
+        if (device := devices.get(name)) is None:
+            if why := program.lockstep.world.built.lacking.get(program.robot or "", {}).get(name):
+                raise NotImplementedError(f"the device {name!r} is left out, since {why}")
+            complain(f"{self.getName() or 'no robot'}: {unknown('device', name, devices)}")
         return device
 
     def getNumberOfDevices(self) -> int:
-        return len(self.__devices)
+        return len(self.__devices())
 
     def getDeviceByIndex(self, index: int) -> Any:
-        return dict(enumerate(self.__devices.values())).get(index)
+        return dict(enumerate(self.__devices().values())).get(index)
 
     def getKeyboard(self) -> Keyboard:
         return self.__keyboard
@@ -102,19 +107,19 @@ class Robot:
         return self._webots.lockstep.clock.tick * self.getBasicTimeStep() / 1000
 
     def getName(self) -> str:
-        return self._webots.robot or ""
+        return self.__field("name") or self._webots.robot or ""
 
     def getModel(self) -> str:
-        return self.__fields().get("model", "")
+        return self.__field("model")
 
     def getMode(self) -> int:
         return self.MODE_SIMULATION
 
     def getCustomData(self) -> str:
-        return self.__fields().get("customData", "")
+        return self.__field("customData")
 
     def setCustomData(self, data: str) -> None:
-        self.__fields()["customData"] = data
+        self.__cells().setdefault("customData", Cell("SFString", "")).value = data
 
     custom_data = property(getCustomData, setCustomData)
 
@@ -134,14 +139,22 @@ class Robot:
         return str(Path(self.getWorldPath()).parent.parent)
 
     def getSupervisor(self) -> bool:
-        return self._webots.supervises
+        if self.__node is None or self.__node.from_mjcf:
+            return self._webots.supervises
+        return bool(self.__field("supervisor"))
 
     def getSynchronization(self) -> bool:
         return True
 
-    def __fields(self) -> dict[str, Any]:
-        world = self._webots.lockstep.world
-        return world.fields.setdefault(world.bodies.get(self.getName(), 0), {})
+    def __devices(self) -> dict[str, Device]:
+        return self._webots.lockstep.robots.get(self._webots.robot or "", {})
+
+    def __cells(self) -> dict[str, Cell]:
+        return (self.__node or self._webots.lockstep.world.tree.root).base.cells
+
+    def __field(self, name: str) -> Any:
+        cell = self.__cells().get(name)
+        return "" if cell is None else cell.value
 
     def __lack(self, name: str) -> None:
         raise lacking(self, name)
@@ -154,25 +167,28 @@ class Supervisor(Robot):
     _drives: bool | None = None
 
     def getRoot(self) -> Node:
-        return Node(self._webots.lockstep.world, 0)
+        lockstep = self._webots.lockstep
+        return Node(lockstep.editor, lockstep.world.tree.root)
 
     def getSelf(self) -> Node | None:
-        return self.getFromDef(self.getName())
+        robot = self._webots.robot
+        return self.__as_node(self._webots.lockstep.world.node_of(robot) if robot else None)
 
     def getFromDef(self, d: str) -> Node | None:
-        """The body of that name. With a path such as "ROBOT.POLE", it must be inside the others."""
+        """The first node with that DEF. In a path such as "ROBOT.POLE", it is inside the others."""
         world = self._webots.lockstep.world
-        if d in world.bodies:
-            return self.getFromId(world.bodies[d])
-        path = [world.bodies.get(name, -1) for name in d.split(".")]
-        for outer, inner in itertools.pairwise(path):
-            if outer not in world.ancestors(inner):
-                return None
-        return self.getFromId(path[-1])
+        devices = (node for _, node in world.built.devices if node.from_mjcf and node.name == d)
+        return self.__as_node(world.tree.find(d) or next(devices, None))
 
     def getFromId(self, id: int) -> Node | None:
-        world = self._webots.lockstep.world
-        return Node(world, id) if 0 <= id < len(world.bodies) else None
+        return self.__as_node(self._webots.lockstep.world.tree.with_id(id))
+
+    def getFromDevice(self, tag: object) -> Node | None:
+        """The node of a device. It takes the device itself, or its `_tag`."""
+        lockstep = self._webots.lockstep
+        declared = lockstep.editor.fittings.declaration_of(tag)
+        nodes = (node for each, node in lockstep.world.built.devices if each is declared)
+        return self.__as_node(next(nodes, None))
 
     def simulationReset(self) -> None:
         """The next basic step puts the world back, and ends every controller's step."""
@@ -180,7 +196,7 @@ class Supervisor(Robot):
 
     def simulationResetPhysics(self) -> None:
         world = self._webots.lockstep.world
-        world.qvel[:] = 0
+        world.data.qvel[:] = 0
         world.physics.stale = True
 
     def simulationQuit(self, status: int) -> None:
@@ -199,6 +215,27 @@ class Supervisor(Robot):
     simulation_mode = property(simulationGetMode, simulationSetMode)
 
     def exportImage(self, filename: str, quality: int) -> None:
-        world = self._webots.lockstep.world
-        world.physics.posed()
-        Image.fromarray(world.picture().render()).save(filename, quality=quality)
+        Image.fromarray(self._webots.lockstep.world.view.render()).save(filename, quality=quality)
+
+    def setLabel(
+        self,
+        id: int,
+        label: str,
+        x: float,
+        y: float,
+        size: float,
+        color: int,
+        transparency: float = 0,
+        font: str = "Arial",
+    ) -> None:
+        """Text on pictures and films, in place of any with this id. There is only one font."""
+        red, green, blue = integer("a label's color", color, 0, 0xFFFFFF).to_bytes(3)
+        alpha = round(255 * (1 - number("a label's transparency", transparency, 0, 1)))
+        place = number("x", x, 0, 1), number("y", y, 0, 1), number("a label's size", size, 0, 1)
+        labels = self._webots.lockstep.world.view.labels
+        labels[integer("a label's id", id, 0, 65535)] = Label(
+            str(label), *place, (red, green, blue, alpha)
+        )
+
+    def __as_node(self, element: Element | None) -> Node | None:
+        return None if element is None else Node(self._webots.lockstep.editor, element)

@@ -5,15 +5,25 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Protocol
 
+from haltere._util.checks import Array
 from haltere._util.video import writing_video
-from haltere.physics.render.picture import Picture
 
 MAX_RATE = 30  # frames a second
 
 
+class Filmable(Protocol):
+    """Such as a `Picture`."""
+
+    width: int
+    height: int
+
+    def render(self) -> Array: ...
+
+
 @contextmanager
-def filming(path: Path, picture: Picture, dt: float) -> Iterator[Callable[[], None]]:
+def filming(path: Path, picture: Filmable, dt: float) -> Iterator[Callable[[], None]]:
     """Yield a function to call at every step of `dt` seconds. The video plays in real time."""
     every, steps = max(1, math.ceil(1 / (MAX_RATE * dt) - 1e-9)), count()
     with writing_video(path, picture.width, picture.height, 1 / (every * dt)) as add:

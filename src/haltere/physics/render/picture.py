@@ -36,6 +36,7 @@ class Picture:
         camera: A `<camera>` to look through. By default the view follows a robot that is free to
             roam, or else frames the whole scene.
         groups: The geom groups that are shown.
+        tiles: Whether the model's planes and height fields get tiles, if they have no texture.
     """
 
     def __init__(
@@ -46,13 +47,14 @@ class Picture:
         height: int = 480,
         camera: str | None = None,
         groups: Sequence[int] | None = VISIBLE_GROUPS,
+        tiles: bool = True,
     ) -> None:
         self.width = integer("width", width, 1, MAX_SIDE)
         self.height = integer("height", height, 1, MAX_SIDE)
         self._source = source
         self._camera = None if camera is None else find_camera(source.compiled, camera)
         self._caster = Caster(source, groups=groups)
-        self._stage = Staging(source.compiled, self._caster.geoms, width / height)
+        self._stage = Staging(source.compiled, self._caster.geoms, width / height, tiles=tiles)
         self._last: tuple[Lens, Rays] | None = None
 
     def render(self, env_idx: int = 0) -> Array:

@@ -44,13 +44,14 @@ class Staging:
         size: The radius of what is in view.
     """
 
-    def __init__(self, model: mujoco.MjModel, geoms: Array, aspect: float) -> None:
+    def __init__(self, model: mujoco.MjModel, geoms: Array, aspect: float, *, tiles: bool) -> None:
         data = mujoco.MjData(model)
         mujoco.mj_kinematics(model, data)
         self._texels: Array | None = None
         self._unlit = not model.nlight
         self._ground = np.isin(model.geom_type, (PLANE, HFIELD))
         solids = geoms[~self._ground[geoms]]
+        self._tiled = self._ground & tiles
         self._floor_height = None
         self._followed = roaming_body(model)
         swung = _swung(model, data, solids) if self._followed is None else np.zeros((0, 3))
@@ -90,7 +91,7 @@ class Staging:
         """One environment's scenery, with tiles on bare ground and the lights that it lacks."""
         geometry, look, row = scenery.geometry, scenery.appearance, int(scenery.rows[0])
         assert look is not None
-        looks, ground = look.looks[row % len(look.looks)].copy(), self._ground
+        looks, ground = look.looks[row % len(look.looks)].copy(), self._tiled
         if self._floor_height is not None:
 
             def plus(array: Array, value: object) -> Array:

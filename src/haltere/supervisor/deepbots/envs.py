@@ -1,5 +1,6 @@
 """deepbots' supervisor environments: four values from `step`, and one from `reset`."""
 
+import math
 import warnings
 from typing import Any
 
@@ -38,6 +39,8 @@ class Timed(Robot):
 class DeepbotsSupervisorEnv(Supervisor, gymnasium.Env[Any, Any]):
     """The base of both schemes. `as_gymnasium` gives any of them Gymnasium's interface."""
 
+    reward_range = -math.inf, math.inf  # the wrappers of gym 0.21 read it
+
     def step(self, action: Any) -> Step:  # type: ignore[override]
         """Act, let time pass, and return the observation, reward, done and info."""
         raise missing(self, "step")
@@ -49,6 +52,9 @@ class DeepbotsSupervisorEnv(Supervisor, gymnasium.Env[Any, Any]):
         basic: Any = self.getBasicTimeStep()
         Robot.step(self, int(basic) or basic)  # Webots takes whole ms, but 0 would let none pass
         return self.get_default_observation()
+
+    def seed(self, seed: int | None = None) -> None:
+        """As in gym 0.21, whose learners call it, it does nothing unless you override it."""
 
     def get_default_observation(self) -> Observation:
         """Hook: what `reset` returns."""

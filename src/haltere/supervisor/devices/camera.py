@@ -8,10 +8,9 @@ from PIL import Image
 from haltere._util.checks import Array, number
 from haltere.physics.rays.source import Single
 from haltere.physics.render.cameras import RayCamera
-from haltere.supervisor.clock import WorldClock
 from haltere.supervisor.conventions import NodeTypes
 from haltere.supervisor.declared import Declared
-from haltere.supervisor.devices.base import SampledDevice
+from haltere.supervisor.devices.base import FLAWS, SampledDevice
 
 
 class Camera(SampledDevice[Array | None]):
@@ -20,10 +19,13 @@ class Camera(SampledDevice[Array | None]):
     __slots__ = ("_camera",)
     _node_type = NodeTypes.CAMERA
     _blank = None
+    _defaults = FLAWS | {"near": 0.0, "far": 0.0}  # 0 leaves the model's
 
-    def __init__(self, clock: WorldClock, declared: Declared) -> None:
-        super().__init__(clock, declared)
-        self._camera = RayCamera(Single(self._world.model, self._world.data), self._name)
+    def _attach(self, declared: Declared) -> None:
+        super()._attach(declared)
+        self._camera = RayCamera(Single(self._physics.model, self._physics.data), self._name)
+        self._camera.near = self._number("near", 0) or self._camera.near
+        self._camera.far = self._number("far", 0) or self._camera.far
 
     def getImage(self) -> bytes | None:
         """Blue, green, red and alpha, row by row from the top."""
@@ -52,17 +54,17 @@ class Camera(SampledDevice[Array | None]):
 
     def getFov(self) -> float:
         """Across the width, in radians."""
-        model = self._world.model
+        model = self._physics.model
         if width := model.cam_sensorsize[self._part, 0]:
             return 2 * math.atan(width / 2 / model.cam_intrinsic[self._part, 0])
         half = math.tan(math.radians(model.cam_fovy[self._part]) / 2)
         return 2 * math.atan(half * self.getWidth() / self.getHeight())
 
     def setFov(self, f: float) -> None:
-        if self._world.model.cam_sensorsize[self._part].any():
+        if self._physics.model.cam_sensorsize[self._part].any():
             raise ValueError(f"the fov of {self._name!r} is fixed by its sensorsize and focal")
         half = math.tan(number("fov", f, 1e-3, 3.14) / 2) * self.getHeight() / self.getWidth()
-        self._world.model.cam_fovy[self._part] = math.degrees(2 * math.atan(half))
+        self._physics.model.cam_fovy[self._part] = math.degrees(2 * math.atan(half))
 
     def hasRecognition(self) -> bool:
         return False
@@ -90,5 +92,10 @@ class Camera(SampledDevice[Array | None]):
         return sum(image[4 * (y * width + x) + c] for c in range(3)) / 3
 
     def _measure(self) -> Array:
-        self._world.physics.posed()
+        self._physics.posed()
         return self._camera.rgb()[0]
+
+    def _sample(self) -> None:
+        super()._sample()
+        if self._value is not None and self._value.dtype != np.uint8:  # it has been given noise
+            self._value = self._value.round().clip(0, 255).astype(np.uint8)

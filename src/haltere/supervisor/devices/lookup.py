@@ -1,9 +1,15 @@
 """Webots' lookup tables, from what a sensor measures to what it reports."""
 
+import math
+
 import numpy as np
 
 from haltere._util.checks import Array
 from haltere._util.jit import kernel
+from haltere.physics.rays.layout import DISTANCE, GEOM, NORMAL, TILE
+
+GENERIC, INFRA_RED, SONAR, LASER = range(4)
+_ECHO = math.cos(math.pi / 8)  # a sonar hears nothing back from a surface at a greater slant
 
 
 def lookup_table(name: str, flat: object) -> Array:
@@ -32,20 +38,43 @@ def respond(table: Array, value: float, normal: float) -> float:
 
 @kernel
 def respond_to_rays(
-    distances: Array,
-    geoms: Array,
-    reflects: Array,
+    hits: Array,
+    lanes: Array,
+    rays: Array,
+    colours: Array,
+    surfaces: Array,
     sensors: Array,
+    sensitivities: Array,
     tables: Array,
     normals: Array,
     instant: int,
     out: Array,
 ) -> None:
-    """A row of `sensors` is its rays' span, its table's span, and whether the nearest counts."""
+    """What each distance sensor reports.
+
+    Args:
+        hits, lanes: As the ray caster lays them out, and each ray's place in that.
+        rays: Each one's direction and weight.
+        colours, surfaces: What each ray sees, and each geom's red and roughness.
+        sensors: The start of its rays and of its table, the ends of both, and its type.
+        sensitivities: To red, of each sensor.
+    """
     for s in range(len(sensors)):
-        first, stop, total, nearest = sensors[s, 0], sensors[s, 1], 0.0, np.inf
-        for ray in range(first, stop):
-            seen = distances[0, ray] / reflects[geoms[0, ray]]
-            total, nearest = total + seen, min(nearest, seen)
-        value = nearest if sensors[s, 4] else total / (stop - first)
-        out[s] = respond(tables[sensors[s, 2] : sensors[s, 3]], value, normals[instant, first])
+        table, kind = tables[sensors[s, 1] : sensors[s, 3]], sensors[s, 4]
+        mean, reflected, nearest = 0.0, 0.0, table[-1, 0]
+        for ray in range(sensors[s, 0], sensors[s, 2]):
+            hit = hits[0, lanes[ray] // TILE, :, lanes[ray] % TILE]
+            distance, geom, share = hit[DISTANCE], int(hit[GEOM]), 1.0
+            if geom >= 0 and kind == INFRA_RED:
+                red = surfaces[geom, 0] if surfaces[geom, 0] >= 0 else colours[0, ray, 0]
+                share = 0.2 + 0.8 * red * (1 - surfaces[geom, 1] / 2)
+            mean += rays[ray, 3] * distance
+            reflected += rays[ray, 3] * share
+            if geom >= 0 and kind >= SONAR and distance < nearest:
+                x, y, z = hit[NORMAL], hit[NORMAL + 1], hit[NORMAL + 2]
+                facing = abs(x * rays[ray, 0] + y * rays[ray, 1] + z * rays[ray, 2])
+                if kind == LASER or facing > _ECHO * math.sqrt(x * x + y * y + z * z):
+                    nearest = distance
+        if kind == INFRA_RED and sensitivities[s] > 0:
+            mean /= reflected * sensitivities[s]
+        out[s] = respond(table, nearest if kind >= SONAR else mean, normals[instant, sensors[s, 0]])

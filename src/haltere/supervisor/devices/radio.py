@@ -3,7 +3,7 @@
 import math
 import struct
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,14 +16,18 @@ from haltere.supervisor.clock import Alarm, WorldClock
 from haltere.supervisor.conventions import NodeTypes, complain
 from haltere.supervisor.declared import Declared
 from haltere.supervisor.devices.base import Device, SampledDevice, limit
-from haltere.supervisor.devices.distance import caster_of
+from haltere.supervisor.devices.beams import caster_of
 
 _TYPES = "radio", "serial", "infra-red"
 _INFRA_RED = _TYPES.index("infra-red")
-_FORMATS = {bool: "?", int: "i", float: "d"}
+_FORMATS = {int: "i", float: "d"}
 _Packet = tuple[bytes, list[float], list[float], list[float]]
 """The data, the emitter's place, and the receiver's place and axes."""
 _DEFAULTS: dict[str, object] = {"type": "radio", "channel": 0, "bufferSize": -1, "aperture": -1}
+
+
+class _Bools(bytes):
+    """A packet that was a list of bools. As in Webots, each takes the four bytes of an int."""
 
 
 @dataclass(slots=True)
@@ -31,19 +35,21 @@ class Antenna:
     """What an emitter and a receiver need to know of each other.
 
     Attributes:
-        robot: The id of the body that it is on, or that carries that body.
+        robot: The id of its robot's body.
         pos, axes: Live views of its site's pose.
+        declared_channel: The setting. A channel that the controller chose lasts while this does.
         room, held: The bytes that its buffer can hold, and those that it does.
         arrived: Packets that a receiver has yet to put in its queue.
     """
 
-    robot: int
-    pos: Array
-    axes: Array
-    kind: int
-    aperture: float
-    channel: int
-    room: float
+    robot: int = 0
+    pos: Array = field(init=False)
+    axes: Array = field(init=False)
+    kind: int = 0
+    aperture: float = -1
+    channel: int = 0
+    declared_channel: object = None
+    room: float = math.inf
     held: int = 0
     arrived: list[_Packet] = field(default_factory=list)
 
@@ -63,17 +69,21 @@ class Air:
     """
 
     def __init__(self, clock: WorldClock) -> None:
-        self.receivers: list[tuple[Antenna, Alarm]] = []
-        self.sending: list[Callable[[], bool]] = []
-        clock.before_physics.append(self._carry)
-        clock.at_reset.append(self._fall_silent)
+        self.receivers: dict[Hashable, tuple[Antenna, Alarm]] = {}
+        self.sending: dict[Hashable, Callable[[], bool]] = {}
+        clock.before_physics[self] = self._carry
+        clock.at_reset[self] = self._fall_silent
+
+    def forget(self, key: Hashable) -> None:
+        self.receivers.pop(key, None)
+        self.sending.pop(key, None)
 
     def _carry(self) -> None:
         if self.sending:
-            self.sending = [forward for forward in self.sending if forward()]
+            self.sending = {key: forward for key, forward in self.sending.items() if forward()}
 
     def _fall_silent(self) -> None:
-        self.sending = []
+        self.sending = {}
 
 
 class _Radio(Device):
@@ -82,18 +92,8 @@ class _Radio(Device):
     _defaults = _DEFAULTS
 
     def __init__(self, clock: WorldClock, declared: Declared) -> None:
+        self._antenna = Antenna()
         super().__init__(clock, declared)
-        size = self._limit("bufferSize")
-        self._antenna = Antenna(
-            robot=int(self._world.model.body_rootid[self._body]),
-            pos=self._world.data.site_xpos[self._part],
-            axes=self._world.data.site_xmat[self._part],
-            kind=self._choice("type", _TYPES),
-            aperture=self._limit("aperture"),
-            channel=0,
-            room=math.inf if size < 0 else size,
-        )
-        self.setChannel(int(self._number("channel")))
 
     def getChannel(self) -> int:
         return self._antenna.channel
@@ -103,28 +103,47 @@ class _Radio(Device):
 
     channel = property(getChannel, setChannel)
 
+    def _attach(self, declared: Declared) -> None:
+        super()._attach(declared)
+        own, size = self._antenna, self._limit("bufferSize")
+        own.robot = self._physics.model.body(declared.robot).id
+        own.pos = self._physics.data.site_xpos[self._part]
+        own.axes = self._physics.data.site_xmat[self._part]
+        own.kind = self._choice("type", _TYPES)
+        own.aperture = self._limit("aperture")
+        own.room = math.inf if size < 0 else size
+        if own.declared_channel != (channel := self._number("channel")):
+            own.declared_channel = channel
+            self.setChannel(int(channel))
+
 
 class Emitter(_Radio):
     """A site whose name has "emitter" in it. Packets leave before the next basic step's physics."""
 
-    __slots__ = ("_air", "_antenna", "_casters", "_credit", "_per_tick", "_queue", "_range", "_ray")
+    __slots__ = (
+        "_air",
+        "_antenna",
+        "_casters",
+        "_credit",
+        "_declared_range",
+        "_per_tick",
+        "_queue",
+        "_range",
+        "_ray",
+    )
     _node_type = NodeTypes.EMITTER
     _defaults = _DEFAULTS | {"range": -1, "baudRate": -1, "byteSize": 8}
 
     def __init__(self, clock: WorldClock, declared: Declared, air: Air) -> None:
+        self._declared_range: float | None = None
         super().__init__(clock, declared)
         self._air = air
         self._queue: deque[tuple[bytes, int]] = deque()
-        self._range = self._limit("range")
-        baud = self._limit("baudRate")
-        rate = baud / self._number("byteSize", 1) * self._world.basic / 1000
-        self._per_tick = math.inf if baud < 0 else rate
-        self._casters: dict[int, Caster] = {}
         self._ray = Rays([1.0, 0.0, 0.0], inside="block")
-        clock.at_reset.append(self._reset)
+        clock.at_reset[declared.key] = self._reset
 
     def send(self, message: bytes | str | Sequence[float], length: int | None = None) -> None:
-        """Text goes as UTF-8, and a list as binary numbers of its first's type.
+        """Text goes as UTF-8, and a list as binary numbers of its first's type. A bool is an int.
 
         With a `length`, only so many of the first bytes go.
         """
@@ -135,7 +154,7 @@ class Emitter(_Radio):
             complain(f"{self._name!r} cannot send an empty packet")
         elif own.held + len(data) <= own.room:
             if not self._queue:
-                self._air.sending.append(self._forward)
+                self._air.sending[self._declared.key] = self._forward
                 self._credit = 0.0
             self._queue.append((data, own.channel))
             own.held += len(data)
@@ -153,6 +172,15 @@ class Emitter(_Radio):
     buffer_size = property(getBufferSize)
     range = property(getRange, setRange)
 
+    def _attach(self, declared: Declared) -> None:
+        super()._attach(declared)
+        if self._declared_range != self._limit("range"):
+            self._range = self._declared_range = self._limit("range")
+        baud = self._limit("baudRate")
+        rate = baud / self._number("byteSize", 1) * self._clock.world.basic / 1000
+        self._per_tick = math.inf if baud < 0 else rate
+        self._casters: dict[int, Caster] = {}
+
     def _reset(self) -> None:
         self._queue.clear()
         self._antenna.held = 0
@@ -166,8 +194,8 @@ class Emitter(_Radio):
             data, channel = queue.popleft()
             self._credit -= len(data)
             own.held -= len(data)
-            self._world.physics.posed()
-            for other, alarm in self._air.receivers:
+            self._physics.posed()
+            for other, alarm in self._air.receivers.values():
                 if other.robot == own.robot or not alarm.period or other.kind != own.kind:
                     continue
                 tuned = channel == other.channel or -1 in (channel, other.channel)
@@ -187,12 +215,15 @@ class Emitter(_Radio):
 
     def _sees(self, other: Antenna) -> bool:
         """The two robots' own bodies block nothing."""
-        model = self._world.model
+        model = self._physics.model
         own = self._antenna
         if other.robot not in self._casters:
-            caster = self._casters[other.robot] = caster_of(model, self._world.data, visible=False)
+            caster = self._casters[other.robot] = caster_of(
+                model, self._physics.data, visible=False
+            )
             roots = model.body_rootid[model.geom_bodyid[caster.geoms]]
-            caster.geoms = caster.geoms[(roots != own.robot) & (roots != other.robot)]
+            both = model.body_rootid[[own.robot, other.robot]]
+            caster.geoms = caster.geoms[~np.isin(roots, both)]
         way = other.pos - own.pos
         turn = np.empty(4)
         axes = np.empty(9)
@@ -213,7 +244,7 @@ class Receiver(_Radio, SampledDevice[None]):
     def __init__(self, clock: WorldClock, declared: Declared, air: Air) -> None:
         super().__init__(clock, declared)
         self._queue: deque[_Packet] = deque()
-        air.receivers.append((self._antenna, self._alarm))
+        air.receivers[declared.key] = self._antenna, self._alarm
 
     def getQueueLength(self) -> int:
         return len(self._queue)
@@ -223,7 +254,7 @@ class Receiver(_Radio, SampledDevice[None]):
             self._antenna.held -= len(self._queue.popleft()[0])
 
     def getBytes(self) -> bytes:
-        return self._oldest()[0]
+        return bytes(self._oldest()[0])
 
     getData = getBytes
 
@@ -240,6 +271,8 @@ class Receiver(_Radio, SampledDevice[None]):
         return self._unpacked("i")
 
     def getBools(self) -> tuple[bool, ...]:
+        if self._queue and isinstance(self._queue[0][0], _Bools):
+            return tuple(map(bool, self._unpacked("i")))
         return self._unpacked("?")
 
     def getSignalStrength(self) -> float:
@@ -294,5 +327,6 @@ def _packed(message: object) -> bytes:
     if isinstance(message, list | tuple):
         for kind, code in _FORMATS.items():
             if isinstance(message[0], kind):
-                return struct.pack(f"{len(message)}{code}", *message)
+                data = struct.pack(f"{len(message)}{code}", *message)
+                return _Bools(data) if isinstance(message[0], bool) else data
     raise ValueError(f"a message is bytes, text or a list of numbers, not {message!r:.80}")

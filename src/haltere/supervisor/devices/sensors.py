@@ -5,10 +5,9 @@ import math
 import mujoco
 import numpy as np
 
-from haltere.supervisor.clock import WorldClock
 from haltere.supervisor.conventions import NodeTypes
 from haltere.supervisor.declared import Declared
-from haltere.supervisor.devices.base import FLAWS, SampledDevice
+from haltere.supervisor.devices.base import FLAWS, SampledDevice, reading
 from haltere.supervisor.devices.lookup import lookup_table, respond
 
 _TABLED = FLAWS | {"lookupTable": ()}
@@ -18,20 +17,20 @@ class _Computed(SampledDevice[list[float]]):
     __slots__ = ("_sensor",)
     _blank = [math.nan] * 3
 
-    def __init__(self, clock: WorldClock, declared: Declared) -> None:
-        super().__init__(clock, declared)
-        self._sensor = self._world.model.sensor(self._name).id
+    def _attach(self, declared: Declared) -> None:
+        super()._attach(declared)
+        self._sensor = self._physics.model.sensor(self._name).id
 
     def _measure(self) -> list[float]:
-        return self._world.reading(self._sensor).tolist()
+        return reading(self._physics, self._sensor).tolist()
 
 
 class _Tabled(_Computed):
     __slots__ = ("_table",)
     _defaults = _TABLED
 
-    def __init__(self, clock: WorldClock, declared: Declared) -> None:
-        super().__init__(clock, declared)
+    def _attach(self, declared: Declared) -> None:
+        super()._attach(declared)
         self._table = lookup_table(self._name, self._settings["lookupTable"])
 
     def getValues(self) -> list[float]:
@@ -42,8 +41,11 @@ class _Tabled(_Computed):
 
     lookup_table = property(getLookupTable)
 
+    def _before_table(self) -> list[float]:
+        return super()._measure()
+
     def _measure(self) -> list[float]:
-        values = super()._measure()
+        values = self._before_table()
         if not len(self._table):
             return values
         normals = self._clock.random.keyed(self._salt, self._clock.tick, len(values), normal=True)
@@ -66,19 +68,34 @@ class Accelerometer(_Tabled):
     value = property(_Tabled.getValues)
 
 
+class Compass(_Tabled):
+    """North, which is the world's y axis, in its own axes."""
+
+    __slots__ = ()
+    _node_type = NodeTypes.COMPASS
+    value = property(_Tabled.getValues)
+
+    def _before_table(self) -> list[float]:
+        return self._physics.posed().site_xmat[self._part, 3:6].tolist()
+
+
 class TouchSensor(_Tabled):
-    """A `<touch>`, which is a bumper unless its `type` is "force"; or a `<force>`, in 3-D."""
+    """A `<touch>`, which is a bumper unless its `type` is "force"; or a `<force>`, in 3-D.
+
+    A `<force>` of the type "force" gives the part along its site's x axis.
+    """
 
     __slots__ = ("_type",)
     BUMPER, FORCE, FORCE3D = range(3)
     _node_type = NodeTypes.TOUCH_SENSOR
     _defaults = _TABLED | {"type": None}
 
-    def __init__(self, clock: WorldClock, declared: Declared) -> None:
-        super().__init__(clock, declared)
-        spatial = self._world.model.sensor_dim[self._sensor] == 3
-        first, types = (self.FORCE3D, ["force-3d"]) if spatial else (0, ["bumper", "force"])
-        self._type = first + (self._choice("type", types) if self._settings["type"] else 0)
+    def _attach(self, declared: Declared) -> None:
+        super()._attach(declared)
+        spatial = self._physics.model.sensor_dim[self._sensor] == 3
+        usual, name = (self.FORCE3D, "force-3d") if spatial else (self.BUMPER, "bumper")
+        is_force = self._settings["type"] and self._choice("type", [name, "force"])
+        self._type = self.FORCE if is_force else usual
 
     def getValue(self) -> float:
         if self._type == self.FORCE3D:
@@ -94,8 +111,8 @@ class TouchSensor(_Tabled):
 
     def _measure(self) -> list[float]:
         if self._type == self.BUMPER:
-            return [float(self._world.reading(self._sensor)[0] > 0)]
-        return super()._measure()
+            return [float(reading(self._physics, self._sensor)[0] > 0)]
+        return super()._measure()[: 3 if self._type == self.FORCE3D else 1]
 
 
 class InertialUnit(_Computed):
@@ -140,7 +157,7 @@ class GPS(_Computed):
         return self._read()[:3]
 
     def getSpeedVector(self) -> list[float]:
-        model = self._world.model
+        model = self._physics.model
         if model.sensor_delay[self._sensor] or model.sensor_interval[self._sensor, 0]:
             raise ValueError(
                 f"the delay or interval of {self._name!r} does not apply to its speed: set "
@@ -160,8 +177,8 @@ class GPS(_Computed):
     coordinate_system = property(getCoordinateSystem)
 
     def _measure(self) -> list[float]:
-        model = self._world.model
+        model = self._physics.model
         motion = np.empty(6)
         kind = model.sensor_objtype[self._sensor]
-        mujoco.mj_objectVelocity(model, self._world.physics.posed(), kind, self._part, motion, 0)
+        mujoco.mj_objectVelocity(model, self._physics.posed(), kind, self._part, motion, 0)
         return super()._measure() + motion[3:].tolist()

@@ -2,7 +2,6 @@
 
 import mujoco
 
-from haltere.physics.model.scene import names_in
 from haltere.supervisor.declared import Declared
 
 _AWAKE = mujoco.mjtSleepPolicy.mjSLEEP_NEVER
@@ -16,9 +15,6 @@ def install_drives(spec: mujoco.MjSpec, model: mujoco.MjModel, devices: list[Dec
     MuJoCo servo would chatter. So each joint gets a clutch, whose friction is the available
     torque, to a flywheel that turns at the wanted speed.
     """
-    for kind, elements in ("joint", spec.joints), ("sensor", spec.sensors):
-        for element, name in zip(elements, names_in(model, kind), strict=True):
-            element.name = name
     for key in spec.keys:
         key.ctrl = []
         key.act = []
@@ -59,7 +55,7 @@ def install_drives(spec: mujoco.MjSpec, model: mujoco.MjModel, devices: list[Dec
             damping=(0, 0, 0),
             stiffness=(0, 0, 0),
         )
-        clutch.wrap_joint(names_in(model, "joint")[motor.part], 1)
+        clutch.wrap_joint(motor.part_name, 1)
         clutch.wrap_joint(name, -1)
 
 

@@ -1,0 +1,1 @@
+"""A world as a tree of nodes and as a model, which is built again when the tree changes."""
