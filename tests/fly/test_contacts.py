@@ -160,6 +160,15 @@ def test_a_tethered_fly_that_leans_takes_whole_steps():
     assert sim.cpg_network.curr_magnitudes == pytest.approx([1] * 6, abs=0.01)
 
 
+def test_a_fly_that_tips_holds_on_with_all_feet():
+    fly = Fly(enable_adhesion=True, spawn_pos=(0, 0, 9), spawn_orientation=(1.0, 0, 0))
+    sim = HybridTurningController(fly, timestep=1e-3)
+    sim.reset(seed=0)
+    for _ in range(20):
+        sim.step([1, 1])
+        assert sim.data.ctrl[-6:].tolist() == [1] * 6
+
+
 def test_flies_stay_upright_on_blocks():
     env = gymnasium.make_vec("haltere/FlyTurn-v0", 32, arena=BlocksTerrain())
     env.reset(seed=100)

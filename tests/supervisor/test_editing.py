@@ -197,6 +197,44 @@ def test_a_joints_position_is_live(tmp_path):
     assert world.getFromDef("ARM").getPosition() == pytest.approx([0, 0.5, 0])
 
 
+def test_a_fallen_solid_moves_along_with_its_pose(tmp_path):
+    world = watched(tmp_path, GROUND + f"DEF P Pose {{ children {solid('A', BALL, '0 0 1')} }}")
+    world.step(2560)
+    field(world, "P", "translation").setSFVec3f([0, 2, 0])
+    assert world.getFromDef("A").getPosition() == pytest.approx([0, 2, 0.1], abs=1e-3)
+
+
+def test_a_joint_stays_when_its_end_is_moved(tmp_path):
+    world = watched(tmp_path, robot(hinge("axis 0 0 1")))
+    field(world, "J", "position").setSFFloat(math.pi / 2)
+    field(world, "ARM", "translation").setSFVec3f([0, 1, 0])
+    field(world, "ARM", "rotation").setSFRotation([1, 0, 0, 1])
+    add(world, "Ball {}")
+    world.getFromDef("J").setJointPosition(math.pi)
+    assert world.getFromDef("ARM").getPosition() == pytest.approx([-1, 0, 0])
+    world.simulationReset()
+    world.step()
+    world.getFromDef("J").setJointPosition(math.pi)
+    assert world.getFromDef("ARM").getPosition() == pytest.approx([-0.5, 0, 0])
+
+
+def test_a_removed_node_cannot_be_changed(tmp_path):
+    world = watched(tmp_path, "DEF G Solid {}")
+    children, name = field(world, "G", "children"), field(world, "G", "name")
+    world.getFromDef("G").remove()
+    with pytest.raises(ValueError, match="'G' has been removed"):
+        children.importMFNodeFromString(-1, "Ball {}")
+    with pytest.raises(ValueError, match="'G' has been removed"):
+        name.setSFString("a")
+
+
+def test_a_device_takes_a_new_name(tmp_path):
+    world = watched(tmp_path, robot(RANGER), "R")
+    sensor = world.getDevice("distance sensor")
+    field(world, "EYE", "name").setSFString("eye")
+    assert world.getDevice("eye") is sensor
+
+
 def test_a_new_mass_takes_effect_and_outlasts_a_reset(tmp_path):
     world = watched(tmp_path, "WorldInfo { gravity 0 }" + solid("A", BALL, physics="mass 1"))
     field(world, "A", "physics").getSFNode().getField("mass").setSFFloat(4)

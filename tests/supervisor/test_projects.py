@@ -26,7 +26,8 @@ Arm().run()
 """
 BOSS = """import gym, deepbots.supervisor.wrappers
 from gym.spaces import Discrete
-from controller import Supervisor, Keyboard
+from controller import Supervisor, Keyboard, Lidar
+from controller.motor import Motor
 from deepbots.supervisor import CSVSupervisorEnv
 class Boss(CSVSupervisorEnv):
     action_space = Discrete(4)
@@ -41,7 +42,7 @@ if __name__ == "__main__":
     print(round(speed, 2), reward, isinstance(env, gym.Env), isinstance(env, Supervisor))
 """
 TICKS = "from controller import Robot\nr = Robot()\nprint('start', r.getName(), r.getTime())\n"
-TICKS += "try:\n    while r.step() != -1: pass\nfinally:\n    print('end', r.getName())\n"
+TICKS += "while r.step() != -1: pass\nprint('end', r.getName())\n"
 LEAD = "from controller import Supervisor\ns = Supervisor()\ns.step()\n"
 
 
@@ -121,9 +122,9 @@ def test_a_restarted_controller_starts_after_the_reset(supervise):
     assert supervise(WORLD, boss=boss, arm=TICKS)[1] == ["start arm 0.0", "end arm"] * 2
 
 
-def test_a_restart_follows_the_controller_field(supervise):
+def test_a_robot_starts_the_controller_that_it_is_given(supervise):
     boss = LEAD + "s.getFromDef('R').getField('controller').setSFString('new')\n"
-    boss += "s.getFromDef('R').restartController()\ns.step(64)"
+    boss += "s.step(64)"
     printed = supervise(WORLD, boss=boss, arm=TICKS, new="print('new')")[1]
     assert printed == ["start arm 0.0", "end arm", "new"]
 
@@ -142,6 +143,13 @@ s.step()
 print("gone")"""
     printed = supervise(robot("", 'controller "boss"'), boss=boss, arm=TICKS)[1]
     assert printed == ["start new 0.064", "end new", "gone"]
+
+
+def test_a_robot_whose_controller_is_missing_is_not_imported(supervise):
+    boss = f"""{LEAD}children = s.getRoot().getField("children")
+try: children.importMFNodeFromString(-1, 'Robot {{ controller "nope" }}')
+except ValueError as error: print("'nope'" in str(error), children.getCount(), s.step())"""
+    assert supervise(robot("", 'controller "boss"'), boss=boss) == (0, ["True 1 0"])
 
 
 def test_the_example_project_balances_its_pole(capsys):

@@ -185,6 +185,25 @@ def test_a_puck_slides_as_far_as_its_pair_of_materials_allows(tmp_path, properti
     assert world.getFromDef("A").getPosition()[0] == pytest.approx(4 / (2 * friction * G), 0.06)
 
 
+@pytest.mark.parametrize(("radius", "height"), [(0.01, 0.5), (0.02, 1.5)])
+def test_a_small_ball_does_not_fall_through_a_thin_plate(tmp_path, radius, height):
+    plate = solid("PLATE", "Box { size 2 2 .01 }", physics=None)
+    world = watched(tmp_path, plate + solid("A", f"Sphere {{ radius {radius} }}", f"0 0 {height}"))
+    world.step(3200)
+    assert world.getFromDef("A").getPosition()[2] == pytest.approx(0.005 + radius, abs=2e-4)
+
+
+@pytest.mark.parametrize("bounds", [BALL, CUBE])
+@pytest.mark.parametrize("height", [0.1, 0.5])
+def test_a_loose_object_comes_to_rest(tmp_path, bounds, height):
+    world = watched(tmp_path, GROUND + solid("A", bounds, f"0 0 {height}"))
+    world.step(3200)
+    for _ in range(20):
+        world.step()
+        assert np.abs(world.getFromDef("A").getVelocity()).max() < 1e-5
+        assert world.getFromDef("A").getContactPoints()
+
+
 def test_a_box_holds_on_a_slope(tmp_path):
     box = solid("A", "Box { size .4 .4 .1 }", "0 0 .05")
     slope = f"Pose {{ rotation 0 1 0 .5 children [ {GROUND} {box} ] }}"

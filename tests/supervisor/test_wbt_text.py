@@ -158,6 +158,8 @@ def test_a_file_that_would_be_misread_is_refused(tmp_path, content, cause):
         ('Pioneer3dx { controller "a" }', "unknown node 'Pioneer3dx'.*may have physics"),
         ("Solid { children Propeller {} }", "does not simulate the node Propeller"),
         ("Solid { children HingeJoint { endPoint SolidReference {} } }", "node SolidReference"),
+        ("Robot { children Camera { width 2147483648 } }", "whole numbers of 32 bits"),
+        (f'Solid {{ boundingObject Mesh {{ url "{"a" * 300}" }} }}', "must be the whole of a file"),
         ("HingeJoint {}", "must be inside a Solid"),
         ('WorldInfo { physics "magnets" }', "physics plugin"),
         (

@@ -55,6 +55,9 @@ class Editor:
         cell = node.cells[name]
         if node.from_mjcf and name == "name":
             raise ValueError("the field 'name' cannot be changed")
+        self.require_present(node)
+        if name in ("linearVelocity", "angularVelocity"):
+            raise ValueError(f"{name} is only the velocity at the start: call setVelocity()")
         if cell in self.live:
             self.live[cell].write(value)
         elif cell in self._settings:
@@ -63,6 +66,14 @@ class Editor:
             if name in _POSES:
                 self._first.setdefault(cell, (node, cell.value))
             self._change(cell, value, rebuild=self._is_built(node, name))
+            if name == "controller":
+                self._restart(cell)
+
+    def require_present(self, node: Element) -> None:
+        if node not in self.world.tree.ids and not any(
+            node is each for each in (*descendants(self.world.tree.root), *self._device_nodes)
+        ):
+            raise ValueError(f"{node.name or node.kind!r} has been removed")
 
     def add(self, cell: Cell, index: int, text: str) -> None:
         nodes = self.world.tree.parse(text, "the imported text")
@@ -102,6 +113,13 @@ class Editor:
             self.world.rebuild()
         self.world.running.reset()
 
+    def _restart(self, controller: Cell) -> None:
+        """As in Webots, a robot that is given another controller starts it."""
+        for name, robot in self.world.robots.items():
+            if robot.base.cells.get("controller") is controller:
+                self.world.restarts.add(name)
+                self.world.recast = True
+
     def _change(self, cell: Cell, value: Any, *, rebuild: bool = True) -> None:
         self.finish()
         before, cell.value = cell.value, value
@@ -138,8 +156,10 @@ class Editor:
                 raise
 
     def _is_built(self, node: Element, name: str) -> bool:
-        if node.from_mjcf or node.kind == "Viewpoint" or name in _ONLY_KEPT:
+        if node.from_mjcf or node.kind == "Viewpoint":
             return False
+        if name in _ONLY_KEPT:
+            return name == "name" and node.base.kind in SETTINGS  # that of a device
         parent = self.world.tree.holders.get(node, (node,))[0]
         return not {node.kind, parent.kind} & schema.UNDRAWN.keys()
 
@@ -147,6 +167,7 @@ class Editor:
         world, built = self.world, self.world.built
         self.live: dict[Cell, _Live] = {}
         self._settings: dict[Cell, list[tuple[Declared, str, str]]] = {}
+        self._device_nodes = [node for _, node in built.devices]
         uses = Counter(
             node.cells[name]
             for node in descendants(world.tree.root)

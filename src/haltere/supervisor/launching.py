@@ -12,7 +12,9 @@ from haltere._util.names import unknown
 from haltere.supervisor import interface
 from haltere.supervisor.deepbots import envs, robots, wrappers
 from haltere.supervisor.devices import KINDS
+from haltere.supervisor.devices.base import Device
 from haltere.supervisor.lockstep import Lockstep, TurnTaker
+from haltere.supervisor.nodes import ContactPoint
 from haltere.supervisor.programs import Modules, Script, exchange
 from haltere.supervisor.wbt.elements import Element
 from haltere.supervisor.wbt.standard.epuck import OWN_CONTROLLER
@@ -30,6 +32,18 @@ _DEEPBOTS: dict[str, type] = {
     "robots.controllers.csv_robot": robots.CSVRobot,
 }
 """The module that deepbots has each class in."""
+_INNER = "camera device distance_sensor field motor node position_sensor robot supervisor"
+"""The modules inside `controller` that programs import from."""
+_ABSENT = """Altimeter AnsiCodes Brake CameraRecognitionObject Connector Display Joystick Lidar
+    LidarPoint LightSensor Motion Mouse MouseState Pen Radar RadarTarget RangeFinder Skin Speaker
+    VacuumGripper"""
+
+
+class _Absent:
+    """Each class of Webots that Haltere lacks. A program may import it and never use it."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise NotImplementedError("Haltere's Webots interface does not provide this class")
 
 
 def aliases() -> Modules:
@@ -38,7 +52,9 @@ def aliases() -> Modules:
     vars(modules["controller"]).update(
         {name: getattr(interface, name) for name in interface.__all__}
     )
-    vars(modules["controller"]).update(KINDS)
+    vars(modules["controller"]).update(dict.fromkeys(_ABSENT.split(), _Absent) | KINDS)
+    vars(modules["controller"]).update(Device=Device, ContactPoint=ContactPoint, __path__=[])
+    modules |= {f"controller.{name}": modules["controller"] for name in _INNER.split()}
     for path, kind in _DEEPBOTS.items():
         package = modules["deepbots"]
         for part in path.split("."):
@@ -63,6 +79,8 @@ class Launcher:
         self._named: dict[str, str] = {}  # the controller field that each script was started for
         lockstep.aliases = aliases()
         lockstep.recast = self.follow_world
+        self._world.at_rebuild.append(self._require_controllers)
+        self._known = set(self._world.robots)
 
     @contextlib.contextmanager
     def aliased(self) -> Iterator[None]:
@@ -105,9 +123,16 @@ class Launcher:
                     self._start(name, robot.base)
         self._seen = set(world.robots)
 
+    def _require_controllers(self) -> None:
+        """So that an import fails, and not the step after it."""
+        for name, robot in self._world.robots.items():
+            controller = None if name in self._known else robot.base["controller"]
+            if controller not in (None, OWN_CONTROLLER, *_NONE) and not self._script(robot.base):
+                raise robot.base.error(self._why_not(str(controller)), "controller")
+
     def _end(self, program: TurnTaker, *, again: bool) -> None:
         lockstep, name = self._lockstep, program.robot or ""
-        program.stop()
+        program.dismiss()
         lockstep.programs.remove(program)
         if not again:
             return

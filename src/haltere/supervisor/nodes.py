@@ -194,7 +194,12 @@ class Node(Partial, NodeTypes):
         node, world = self._element.base, self._editor.world
         if node.kind in schema.JOINTS:
             number = "" if integer("a joint's index", index, 1, 3) == 1 else index
-            name = f"{node.label} {number}".strip()
+            cell = node.cells.get(f"position{number}")
+            if cell is None or cell not in world.built.positions:
+                raise ValueError(
+                    f"{self._title} has no axis {index}. A BallJoint has axes once it has a device"
+                )
+            name = world.built.positions[cell]
         else:
             body = self._own_body().model.body(self._body)
             joint = body.jntadr[0] + integer("a joint's index", index, 1, body.jntnum[0]) - 1
@@ -310,11 +315,13 @@ class Field(FieldValues):
     def importMFNodeFromString(self, position: int, nodeString: str) -> None:
         """A `position` of -1 is the end."""
         place = self._place(position, len(self._read("MFNode")) + 1)
+        self._editor.require_present(self._node)
         self._editor.add(self._cell, place, nodeString)
 
     def importSFNodeFromString(self, nodeString: str) -> None:
         if self._read("SFNode"):
             raise ValueError(f"the field {self._name!r} has a node already: call removeSF() first")
+        self._editor.require_present(self._node)
         self._editor.add(self._cell, 0, nodeString)
 
     def removeMF(self, index: int) -> None:

@@ -37,6 +37,7 @@ class Program:
         self.has_robot = False
         self.supervises = False
         self._overtime = 0
+        self._is_dismissed = False
         self._stack = None if main is None else greenlet(self._run)
         lockstep.add(self)
 
@@ -51,7 +52,7 @@ class Program:
     def wait(self, ticks: int) -> int:
         """Let so much time pass. Returns -1 if the run has ended instead."""
         lockstep = self.lockstep
-        if lockstep.status is not None:
+        if lockstep.status is not None or self._is_dismissed:
             self._overtime += 1
             if self._overtime > _OVERTIME:
                 raise SystemExit
@@ -64,7 +65,7 @@ class Program:
                 lockstep.advance()
         elif ticks:
             self._caller.switch()
-        return 0 if lockstep.status is None else -1
+        return 0 if lockstep.status is None and not self._is_dismissed else -1
 
     def resume(self, *, stopping: bool = False) -> None:
         """Run it until it waits or ends. What it raises is raised here."""
@@ -77,6 +78,12 @@ class Program:
         if self._start is None:
             raise ValueError("the supervisor that as_gymnasium steps cannot be restarted")
         return Program(self.lockstep, self.robot, self._start)
+
+    def dismiss(self) -> None:
+        """Its step returns -1, so that it can clean up and end."""
+        if self._stack:
+            self._is_dismissed = True
+            self.resume()
 
     def stop(self) -> None:
         if self._stack:  # has begun, and not ended

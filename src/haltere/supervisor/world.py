@@ -70,7 +70,8 @@ class WebotsWorld:
 
     def advance(self) -> None:
         """Take the physics steps of one basic step. Raises `RuntimeError` if they diverge."""
-        if cause := self.physics.step(self.substeps):
+        impacts = self.running.impacts
+        if cause := self.physics.step(impacts.prepare(self.substeps) if impacts else self.substeps):
             raise RuntimeError(cause)
         if self.pushed:
             self.data.xfrc_applied[:] = 0

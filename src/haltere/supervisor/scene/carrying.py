@@ -7,7 +7,9 @@ from haltere._util.checks import Array
 from haltere.physics.model.scene import Scene, names_in
 from haltere.physics.plain.simulation import PlainSimulation
 from haltere.supervisor.scene.drives import install_drives
+from haltere.supervisor.scene.impacts import Impacts
 from haltere.supervisor.wbt.building.built import Built
+from haltere.supervisor.wbt.frames import INVERSE, axes_of, product
 
 _FREE = int(mujoco.mjtJoint.mjJNT_FREE)
 
@@ -36,6 +38,8 @@ class Running:
         self.physics = PlainSimulation(model)
         self.data = self.physics.data
         self._placed = model.body_pos.copy(), model.body_quat.copy()
+        self._axes = model.jnt_pos.copy(), model.jnt_axis.copy()
+        self.impacts = Impacts(model, self.data, built.loose) if built.loose else None
         self._lenses = model.cam_fovy.copy()
         self._start = self._start_velocities(built.velocities)
         self.data.qvel = self._start
@@ -44,7 +48,10 @@ class Running:
     def reset(self) -> None:
         """Put every body back, those without a joint too."""
         self.model.body_pos[:], self.model.body_quat[:] = self._placed
+        self.model.jnt_pos[:], self.model.jnt_axis[:] = self._axes
         self.physics.reset()
+        if self.impacts is not None:
+            self.impacts.reset()
         self.data.qvel = self._start
 
     def free_joint(self, body: int) -> int | None:
@@ -75,27 +82,33 @@ class Running:
             for j in range(self.model.body_jntnum[i]):
                 joint = self.data.joint(self.model.body_jntadr[i] + j)
                 views["qpos", joint.name], views["qvel", joint.name] = joint.qpos, joint.qvel
+                views["anchor", joint.name] = self.model.jnt_pos[joint.id]
+                views["axis", joint.name] = self.model.jnt_axis[joint.id]
         return views
 
-    def start_of(self, body: str) -> list[float]:
-        return [*self._placed[0][self.bodies[body]], *self._placed[1][self.bodies[body]]]
+    def start_of(self, body: str) -> tuple[Array, Array]:
+        """Its position and quaternion in its parent."""
+        return self._placed[0][self.bodies[body]], self._placed[1][self.bodies[body]]
 
     def lens_of(self, camera: str) -> float:
         """The field of view that it started with."""
         return float(self._lenses[self.model.camera(camera).id])
 
     def take_over(self, before: "Running") -> None:
-        """What is in both models goes on as it was, unless it has been given another start."""
+        """What is in both models goes on as it was. What has a new start moves with that."""
         old, new = before.state(0), self.state(0)
-        kept = self.bodies.keys() & before.bodies.keys()
-        for name in kept:
-            self.data.body(name).xfrc_applied = before.data.body(name).xfrc_applied
-            if self.start_of(name) != before.start_of(name):
-                for key in ("pos", name), ("quat", name), ("qpos", f"{name} free"):
-                    old.pop(key, None)
         for key in old.keys() & new.keys():
-            if old[key].shape == new[key].shape:
+            is_line = key[0] in ("anchor", "axis")
+            is_as_built = is_line and np.array_equal(old[key], before.start_state[key])
+            if old[key].shape == new[key].shape and not is_as_built:
                 new[key][:] = old[key]
+        for name in self.bodies.keys() & before.bodies.keys():
+            self.data.body(name).xfrc_applied = before.data.body(name).xfrc_applied
+            (pos, quat), (old_pos, old_quat) = self.start_of(name), before.start_of(name)
+            if (pos != old_pos).any() or (quat != old_quat).any():
+                turn = product(quat, old_quat * INVERSE)
+                new["pos", name][:] = pos + axes_of(turn) @ (old["pos", name] - old_pos)
+                new["quat", name][:] = product(turn, old["quat", name])
         for name in {*names_in(self.model, "camera")} & {*names_in(before.model, "camera")}:
             if self.lens_of(name) == before.lens_of(name):
                 self.model.camera(name).fovy = before.model.camera(name).fovy

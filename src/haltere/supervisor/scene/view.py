@@ -60,7 +60,7 @@ class View:
         for node in self._tree.root["children"] if point["followType"] != "None" else ():
             name = node.base.cells.get("name")
             if name and name.value == point["follow"] and node.label in running.bodies:
-                camera.pos += data.body(node.label).xpos - running.start_of(node.label)[:3]
+                camera.pos += data.body(node.label).xpos - running.start_of(node.label)[0]
                 break
         camera.quat = product(quaternion(point["orientation"]), FORWARD)
         half = math.tan(min(max(point["fieldOfView"], 0.001), 3.14) / 2) * self.height / self.width

@@ -9,6 +9,8 @@ import numpy as np
 from haltere._util.checks import Array
 from haltere.supervisor.wbt.elements import Element
 
+INVERSE = np.array([1, -1, -1, -1])
+"""Times a unit quaternion."""
 SAME = np.eye(4)
 SAME.flags.writeable = False
 

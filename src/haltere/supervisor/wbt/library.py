@@ -1,5 +1,6 @@
 """`Library`: the PROTOs that a project has as files."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from haltere.supervisor.wbt.syntax import Parser, Proto
@@ -7,10 +8,11 @@ from haltere.supervisor.wbt.tokens import Where, text_of
 
 
 def local_file(address: str, folder: Path) -> Path | None:
-    """The file that a URL names, unless it is Webots' own or on the web."""
-    if "://" in address:
-        return None
-    return folder / address.replace("\\", "/")
+    """The file that a URL names, if it is here: not Webots' own, and not on the web."""
+    file = folder / address.replace("\\", "/")
+    with suppress(OSError):  # a name may be too long
+        return file if "://" not in address and file.is_file() else None
+    return None
 
 
 class Library:
@@ -29,7 +31,7 @@ class Library:
         for address in parser.externs:
             name = address.replace("\\", "/").rpartition("/")[2].removesuffix(".proto")
             self._addresses.setdefault(name, address)
-            if (file := local_file(address, folder)) and file.is_file():
+            if file := local_file(address, folder):
                 self._files.setdefault(name, file)
 
     def address(self, name: str) -> str:

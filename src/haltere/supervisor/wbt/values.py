@@ -60,7 +60,7 @@ def numbers_of(kind: str, name: str, numbers: Array) -> Any:
     if not (np.abs(numbers) <= _LARGEST).all():
         raise ValueError(f"the numbers of {name} must be finite, and at most {_LARGEST:g}")
     if kind.endswith("Int32"):
-        if (numbers % 1).any() or (np.abs(numbers) > 2**31).any():
+        if (numbers % 1).any() or (np.abs(numbers) >= 2**31).any():
             raise ValueError(f"{name} is an {kind}, and takes whole numbers of 32 bits")
         numbers = numbers.astype(int)
     if kind == "SFRotation" and numbers[3] and not np.linalg.norm(numbers[:3]):

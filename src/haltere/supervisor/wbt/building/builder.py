@@ -163,6 +163,7 @@ class TreeBuilder:
             self._set_motion(node, physics, is_free)
         if is_free:
             body.add_freejoint(name=f"{label} free", align=False)
+            self._built.loose += [label] * (node.kind != "Robot")
         if joint is not None:
             self._join(body, joint, scope, physics is not None)
         geoms = itertools.chain.from_iterable(self._bound(piece, inner) for piece in pieces)

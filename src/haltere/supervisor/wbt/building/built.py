@@ -46,6 +46,7 @@ class Built:
         positions: The joint whose position a field holds.
         velocities: A body's start, linear and angular, in the world's axes.
         dampings: A free body's, linear and angular, in 1/s.
+        loose: The free bodies that are no robots.
         left_out: What has no effect here, with the nodes that have it.
     """
 
@@ -56,6 +57,7 @@ class Built:
     positions: dict[Cell, str] = field(default_factory=dict)
     velocities: dict[str, tuple[float, ...]] = field(default_factory=dict)
     dampings: dict[str, tuple[float, float]] = field(default_factory=dict)
+    loose: list[str] = field(default_factory=list)
     left_out: dict[str, dict[Element, None]] = field(default_factory=dict)
 
     def leave_out(self, element: Element, what: str) -> None:

@@ -13,7 +13,7 @@ MAX_ROBOTS = 2**12
 _ALL = 2**25 - 1
 _ENDLESS = 1000.0  # for a friction of -1
 _IMPEDANCE = 0.99, 0.99, 0.001, 0.5, 2
-_SWIFTNESS = 0.4  # radians that a contact's spring turns in one step. More would gain energy.
+SWIFTNESS = 0.4  # radians that a contact's spring turns in one step. More would gain energy.
 _MOST_BOUNCE = 0.95
 
 
@@ -113,7 +113,7 @@ class ContactRules:
     def _spring(self, bounce: float) -> tuple[float, float]:
         """The `solref` of a spring that is damped to give back this share of a speed."""
         lost = -math.log(min(bounce, _MOST_BOUNCE)) if bounce else math.inf
-        ratio, rate = 1 / math.hypot(1, math.pi / lost), _SWIFTNESS / self._timestep
+        ratio, rate = 1 / math.hypot(1, math.pi / lost), SWIFTNESS / self._timestep
         return -(rate**2), -2 * ratio * rate
 
 

@@ -86,10 +86,8 @@ class Geoms:
     def _height_field(self, body: mujoco.MjsBody, piece: Piece) -> mujoco.MjsGeom:
         grid = piece.geometry
         columns, rows = grid["xDimension"], grid["yDimension"]
-        if min(columns, rows) < 2 or len(grid["height"]) != columns * rows:
-            raise grid.error(
-                "an ElevationGrid needs xDimension × yDimension heights, 2 × 2 or more"
-            )
+        if len(grid["height"]) != columns * rows:
+            raise grid.error("an ElevationGrid needs xDimension × yDimension heights")
         low, span = grid["height"].min(), np.ptp(grid["height"]) or 1e-6
         half = (
             (columns - 1) * grid.positive("xSpacing") / 2,
@@ -98,7 +96,7 @@ class Geoms:
         scale = np.linalg.norm(piece.frame[:3, :3], axis=0)[[0, 1, 2, 2]]
         field = self._spec.add_hfield(
             name=self._name(),
-            size=scale * (*half, span, grid.positive("thickness")),
+            size=scale * (*half, span, max(grid["thickness"], 1e-3)),
             nrow=rows,
             ncol=columns,
             userdata=(grid["height"] - low) / span,

@@ -50,7 +50,7 @@ def add_joints(
         added.info = str(joint.where)
         added.axis = turn @ axis
         added.ref = position.value
-        built.positions[position] = added.name
+        built.positions[position] = built.positions[joint.cells[f"position{n}"]] = added.name
         if own is not None:
             _restrain(added, own, timestep)
         turn = turn @ axes_of(quaternion((*axis, position.value)))  # it carries the next axis

@@ -29,7 +29,7 @@ def file_of(element: Element, folder: Path) -> Path | None:
     """The first of its `url`s that is a file, beside the text that names it or beside the world."""
     written_in = Path((element.cells["url"].where or element.where).file).parent
     files = (local_file(url, start) for url in element["url"] for start in (written_in, folder))
-    return next((file for file in files if file is not None and file.is_file()), None)
+    return next(filter(None, files), None)
 
 
 def meshes_in(element: Element, folder: Path) -> list[Triangles]:
@@ -55,6 +55,10 @@ def piece_of(geometry: Element, frame: Array, folder: Path) -> Piece | None:
     elif geometry.kind == "Cone":
         radius, half = geometry.positive("bottomRadius"), geometry.positive("height") / 2
         corners = triangles.turned([(0, -half), (radius, -half), (0, half)])
+    elif (
+        geometry.kind == "ElevationGrid" and min(geometry["xDimension"], geometry["yDimension"]) < 2
+    ):
+        return None
     else:
         return Piece(geometry, frame)
     return Piece(geometry, frame, corners) if len(corners) else None
