@@ -30,6 +30,7 @@ BENCHMARKS = [
     "fly_senses",
     "fly_connectome",
     "supervisor",
+    "reality",
     "sharding",
     "device",
 ]
@@ -40,7 +41,7 @@ IN_FOLDERS = {
     "fly_connectome": "fly/connectome.py",
 }
 INSTALLS = [
-    ["--editable", f"{HERE.parent}[learn,ray,gpu]", "torch==2.13.0"],
+    ["--editable", f"{HERE.parent}[fit,learn,ray,gpu]", "torch==2.13.0"],
     ["gymnasium[mujoco]", "envpool==1.2.5", "torch==2.13.0", "tensordict"],
     ["--no-deps", "genesis-forge==0.5.3"],  # its manager runs without the Genesis engine
     [

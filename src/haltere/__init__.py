@@ -33,6 +33,7 @@ from haltere.physics.files.model_file import ModelFile
 from haltere.physics.terrain.boxes import Boxes
 from haltere.physics.terrain.mesh import MeshTerrain
 from haltere.physics.world import World
+from haltere.recording.recorder import Recorder
 
 __all__ = [
     "ActionManager",
@@ -58,6 +59,7 @@ __all__ = [
     "ObserverBlock",
     "PDController",
     "PositionActionManager",
+    "Recorder",
     "RewardManager",
     "Sensor",
     "StackObservation",

@@ -4,10 +4,18 @@ controller = Controller("export", joint_order=my_motor_names)
 targets = controller.step({"imu_quat": ..., "gyro": ..., "joint_pos": ..., ...})
 """
 
+import atexit
+import contextlib
+import csv
+import errno
 import hashlib
+import io
 import json
 import math
 import os
+import queue
+import threading
+import time as clock
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +30,8 @@ FORMAT_VERSION = 1
 MAX_BYTES = 256 << 20
 _TOLERANCE = 1e-4  # of a test vector, as float32 arithmetic differs between machines
 _LARGEST = float(np.finfo(np.float32).max)
+_STARTED = clock.monotonic()
+_BACKLOG = 2_000_000  # numbers that may wait for the disk
 STAGE_SETTINGS = {"offset": 0, "scale": 1, "mean": 0, "std": 1, "low": -_LARGEST, "high": _LARGEST}
 """The settings of a term that this file applies, with the values that change nothing."""
 
@@ -35,16 +45,23 @@ class Controller:
         folder: What `haltere export` wrote.
         joint_order: The robot's joints by name, in the order in which it reports and takes them.
             By default the contract's.
+        log: A new CSV file for every reading and target, as `haltere compare` reads it.
 
     Attributes:
         inputs: The `shape`, `unit` and column `labels` of each reading that `step` needs.
         joint_names: What the targets are for.
         kp, kv, max_force, default_pos: For each of those; NaN where the task has none.
+        log: If there is one, its `lost` rows and the disk's last `error`.
     """
 
     def __init__(
-        self, folder: str | os.PathLike[str], *, joint_order: Sequence[str] | None = None
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        joint_order: Sequence[str] | None = None,
+        log: str | os.PathLike[str] | None = None,
     ) -> None:
+        self.log: _Log | None = None
         self.contract = read_contract(folder)
         try:
             self._session = self._load_policy(Path(folder))
@@ -54,18 +71,29 @@ class Controller:
             cause = f"its contract has no {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"the export in {folder} is damaged: {cause}") from None
         self._arrange(joint_order)
+        if log is not None:
+            self.log = _Log(Path(log), self._column_names())
+
+    def close(self) -> None:
+        """Wait up to a second for the log to be written. That also happens when Python exits."""
+        if self.log is not None:
+            self.log.close()
 
     def reset(self) -> None:
         """Start an episode: forget the history and the last action, and rewind the clock."""
         self._history: Array | None = None
+        self._readings: Array | None = None
         self._actions, self._steps = np.zeros((2, len(self.joint_names))), 0
         self._memory = {name: np.zeros(shape, np.float32) for name, shape in self._remembers}
 
-    def step(self, values: Mapping[str, ArrayLike]) -> Array:
-        """The targets for these readings. If it raises, nothing has changed."""
+    def step(self, values: Mapping[str, ArrayLike], *, time: float | None = None) -> Array:
+        """The targets for these readings. If it raises, nothing has changed.
+
+        `time` is when they were taken, in seconds, for the log. By default that is now.
+        """
         if self._session is None:
             raise ValueError("this export has no policy: call observe(values), then act(action)")
-        history = self._pushed(values)
+        history = self._pushed(values, time)
         feed = {"obs": history.take(self._columns)[None], **self._memory}
         action, *memory = self._session.run(None, feed)
         targets = self.act(action[0])
@@ -73,9 +101,9 @@ class Controller:
         self._steps += 1
         return targets
 
-    def observe(self, values: Mapping[str, ArrayLike]) -> Array:
+    def observe(self, values: Mapping[str, ArrayLike], *, time: float | None = None) -> Array:
         """The first half of `step`, for a policy of your own: its flat observation."""
-        self._history = self._pushed(values)
+        self._history = self._pushed(values, time)
         self._steps += 1
         return self._history.take(self._columns)
 
@@ -85,10 +113,24 @@ class Controller:
         self._actions = np.array([given, self._actions[0]])
         most, scale, offset, low, high = self._mapping
         targets = np.minimum(np.maximum(given, -most), most) * scale + offset
-        return np.minimum(np.maximum(targets, low), high).take(self._to_robot)
+        targets = np.minimum(np.maximum(targets, low), high).take(self._to_robot)
+        if self.log is not None and self._readings is not None:
+            self.log.add(np.concatenate([self._readings, targets]))
+            self._readings = None
+        return targets
 
-    def _pushed(self, values: Mapping[str, ArrayLike]) -> Array:
+    def _column_names(self) -> list[str]:
+        names = ["time"]
+        for name, about in self.inputs.items():
+            size, labels = math.prod(about["shape"]), about["labels"] or []
+            names += [
+                f"{name}/{label}" for label in (labels if len(labels) == size else range(size))
+            ]
+        return names + [f"targets/{joint}" for joint in self.joint_names]
+
+    def _pushed(self, values: Mapping[str, ArrayLike], time: float | None) -> Array:
         """The history with one more frame, newest first."""
+        now = clock.monotonic() - _STARTED if time is None else _finite("time", time, ())
         try:
             given = {n: _finite(n, values[n], about["shape"]) for n, about in self.inputs.items()}
         except KeyError as error:
@@ -110,6 +152,8 @@ class Controller:
             earlier = np.tile(
                 frame * (self.contract["history"]["fill"] == "first"), (self._depth, 1)
             )
+        if self.log is not None:
+            self._readings = np.concatenate([[now], *signals[: len(given)]])
         return np.concatenate([frame[None], earlier[:-1]])
 
     def _arrange(self, order: Sequence[str] | None) -> None:
@@ -198,6 +242,62 @@ class Controller:
             for key, value in found.items():
                 if not np.allclose(value, test[key], _TOLERANCE, _TOLERANCE):
                     raise ValueError(f"test vector {number} does not give its {key}")
+
+
+class _Log:
+    """A thread writes the rows, so the loop never waits. A disk that lags too far loses some."""
+
+    def __init__(self, path: Path, names: list[str]) -> None:
+        if path.is_dir() or (path.is_file() and path.stat().st_size):
+            raise FileExistsError(f"{path} exists: give the log another name")
+        if not path.parent.is_dir():
+            raise FileNotFoundError(f"there is no folder {path.parent} for the log")
+        self.error: OSError | None = None
+        self._turned_away = self._unwritten = 0
+        self._room = max(_BACKLOG // len(names), 2)
+        self._rows: queue.SimpleQueue[Array | None] = queue.SimpleQueue()
+        csv.writer(header := io.StringIO(), lineterminator="\n").writerow(names)
+        self._thread = threading.Thread(
+            target=self._write, args=(path, header.getvalue()), daemon=True
+        )
+        self._thread.start()
+        atexit.register(self.close)
+
+    @property
+    def lost(self) -> int:
+        return self._turned_away + self._unwritten
+
+    def add(self, row: Array) -> None:
+        if self._rows.qsize() < self._room and self._thread.is_alive():
+            self._rows.put(row)
+        else:
+            self._turned_away += 1
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._rows.put(None)
+        self._thread.join(1)
+
+    def _write(self, path: Path, unsent: str) -> None:
+        """A row at a time, since each write lets the loop's thread run."""
+        try:
+            file = io.FileIO(path, "a")
+        except OSError as error:
+            self.error = error
+            return
+        with contextlib.suppress(OSError), file:
+            size = 0
+            while (row := self._rows.get()) is not None:
+                line = (unsent + ",".join(map(repr, row.tolist())) + "\n").encode()
+                try:
+                    if file.write(line) != len(line):
+                        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+                    size, unsent = size + len(line), ""
+                except OSError as error:
+                    self.error = error
+                    self._unwritten += 1
+                    with contextlib.suppress(OSError):
+                        file.truncate(size)  # half a row would be misread
 
 
 def read_contract(folder: str | os.PathLike[str]) -> dict[str, Any]:

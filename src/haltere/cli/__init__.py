@@ -21,6 +21,7 @@ from haltere.cli import (
     view,
 )
 from haltere.cli.interrupts import stopping_quietly
+from haltere.cli.reality import compare, fit, record
 
 app = typer.Typer(
     add_completion=False,
@@ -39,6 +40,9 @@ for _command in (
     train.train,
     play.play,
     export.export,
+    record.record,
+    compare.compare,
+    fit.fit,
     supervise.supervise,
 ):
     app.command()(_command)

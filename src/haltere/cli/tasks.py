@@ -8,6 +8,7 @@ import typer
 
 from haltere._util.checks import number, positive
 from haltere.env.batch import BatchEnv
+from haltere.learn.given import from_command_line
 from haltere.play.figure import OwnPanels
 
 EnvArgument = Annotated[
@@ -18,7 +19,17 @@ Address = Annotated[str | None, typer.Option(help="Their Ray cluster. [default: 
 Again = Annotated[str | None, typer.Option(help="file.py:Class, if the run's task has no id.")]
 Either = Annotated[str, typer.Argument(metavar="ENV_OR_RUN", help="A task, or a run's folder.")]
 
+Arguments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="An argument of the task. May be repeated."),
+]
+
 _MAX_SECONDS = 1e6
+
+
+def task_arguments(assignments: list[str] | None) -> dict[str, object]:
+    """Those of `--set`. As for `haltere train`, a key may begin with "env."."""
+    return from_command_line([each.removeprefix("env.") for each in assignments or ()], {})
 
 
 def simulated_seconds(seconds: float) -> float:

@@ -40,6 +40,7 @@ def train(
             help="A setting, or env.KEY for an argument of the task. May be repeated.",
         ),
     ] = None,
+    fitted: Annotated[Path | None, typer.Option(help="The file of `haltere fit`.")] = None,
     minutes: Annotated[
         float | None, typer.Option(help="Train this long, not for a number of iterations.")
     ] = None,
@@ -55,8 +56,9 @@ def train(
     """Train a policy with PPO or SAC, or distil one from another run."""
     require_extra("learn", "torch", "rsl_rl", "tensorboardX", "filelock")
     given = {} if config is None else read_settings(config)
+    file = None if fitted is None else str(fitted)
     flags = {"seed": seed, "num_envs": num_envs, "device": device, "workers": workers}
-    given = merged(given, from_command_line(assignments or [], flags))
+    given = merged(given, from_command_line(assignments or [], flags | {"env.fitted": file}))
     if minutes is not None:
         positive("--minutes", minutes)
     with opening_session(

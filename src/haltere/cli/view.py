@@ -1,27 +1,39 @@
 """`haltere view`."""
 
+import math
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from haltere._util.checks import positive
 from haltere.cli.printing import print_notice
-from haltere.cli.tasks import Again, Either
+from haltere.cli.tasks import Again
 from haltere.env.finding import find_task
 from haltere.learn.loading import load_trained
 
+_RECORDINGS = ".h5", ".hdf5", ".nc"
+
 
 def view(
-    name: Either,
+    name: Annotated[
+        str, typer.Argument(metavar="ENV_OR_RUN", help="A task, a run's folder, or a recording.")
+    ],
     env: Again = None,
     num_envs: Annotated[int, typer.Option(help="How many environments.")] = 16,
     seed: Annotated[int, typer.Option(help="The first environment's.")] = 0,
     seconds: Annotated[float | None, typer.Option(help="Quit after this long.")] = None,
     browser: Annotated[bool, typer.Option("--browser", help="Even if a window can open.")] = False,
     port: Annotated[int | None, typer.Option(help="[default: the first free from 8080]")] = None,
+    video: Annotated[Path | None, typer.Option(help="Film a recording, and show nothing.")] = None,
 ) -> None:
-    """Watch a task or a trained policy live, in MuJoCo Studio."""
+    """Watch a task, a trained policy or a recording, in MuJoCo Studio."""
+    if Path(name).suffix in _RECORDINGS or (Path(name).is_file() and not name.endswith(".py")):
+        _replay(Path(name), env, num_envs, seconds, (browser or None, port), video)
+        return
+    if video is not None:
+        raise ValueError("--video films a recording: for a task or a run, use haltere run or play")
     if Path(name).is_dir():
         batch, trainer = load_trained(Path(name), env, num_envs, print_notice)
         policy = trainer.policy()
@@ -32,3 +44,25 @@ def view(
         batch.play_interactive(
             policy, seed=seed, seconds=seconds, browser=browser or None, port=port
         )
+
+
+def _replay(
+    file: Path,
+    task: str | None,
+    count: int,
+    seconds: float | None,
+    window: tuple[bool | None, int | None],
+    video: Path | None,
+) -> None:
+    from haltere.recording.replaying import opening  # h5py is slow to load
+
+    model = None if task is None else find_task(task)().world.compiled
+    with opening(file, model, count) as playback:
+        if video is not None:
+            playback.film(video)
+            return
+        from haltere.play import studio  # and so is Studio
+
+        limit = math.inf if seconds is None else positive("--seconds", seconds)
+        source, config = studio.PlainSource(playback.puppets), studio.configure(file.name, *window)
+        studio.play(source, config, playback.advance, playback.rewind, limit)

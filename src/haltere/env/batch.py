@@ -41,6 +41,7 @@ from haltere.managers.host import SimulatedHost
 from haltere.managers.term_managers import TermManager
 from haltere.observation.manager import ObservationManager, groups_of, require_policy
 from haltere.physics.backend import CpuBackend
+from haltere.physics.model.fitted import Fitted, FittedSource
 from haltere.physics.model.scene import ModelSource
 from haltere.physics.overlaps import warn_of_overlaps
 from haltere.physics.render.picture import Picture
@@ -73,6 +74,7 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
         autoreset_mode: One of Gymnasium's three `AutoresetMode`s, or its value.
         render_mode: "rgb_array" or `None`.
         device: "cpu"; or for a managed task on MuJoCo Warp and torch, "cuda" or "warp-cpu".
+        fitted: The file that `haltere fit` wrote, whose values take the place of the task's.
     """
 
     metadata: State = {"render_modes": ["rgb_array"]}
@@ -102,6 +104,7 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
         device: str = "cpu",
+        fitted: FittedSource | None = None,
     ) -> None:
         super().__init__(
             model,
@@ -114,6 +117,10 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
             keyframe=keyframe,
         )
         self.device = device
+        if fitted is not None:
+            self.fitted = Fitted.of(fitted)
+            if "fitted" in self.made_from.kwargs:  # a copy must not depend on the file
+                self.made_from.kwargs["fitted"] = self.fitted.content
         self.metadata = {"render_fps": 1 / self.dt} | self.metadata
         self.autoreset_mode = autoreset_mode
         if render_mode is not None:

@@ -22,6 +22,7 @@ from haltere.learn.remembering import record_of
 from haltere.learn.runs import Run, claiming
 from haltere.learn.settings import Settings
 from haltere.learn.teacher import Teacher
+from haltere.physics.model.fitted import Fitted
 
 if TYPE_CHECKING:
     from haltere.learn.session import Session
@@ -73,6 +74,7 @@ def opening_session(
         notify: Hears what the user should know about a resumed run.
     """
     began = time.monotonic()
+    given = _with_fitted_values(given)
     # Torch's idle threads must sleep, or they starve the physics. But waking them takes longer than
     # most operations of a small network, so they first wait a moment for the next one.
     if os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE") == "PASSIVE":
@@ -115,6 +117,14 @@ def opening_session(
             run.save_pipeline(pipeline)
         del state  # it may hold a copy of a replay buffer
         yield Session(run, task, trainer, began - spent)
+
+
+def _with_fitted_values(given: Mapping[str, object]) -> Mapping[str, object]:
+    """A run keeps the values, since their file may change or go."""
+    arguments = given.get("env")
+    if not isinstance(arguments, Mapping) or not isinstance(arguments.get("fitted"), str):
+        return given
+    return {**given, "env": {**arguments, "fitted": Fitted.of(arguments["fitted"]).content}}
 
 
 def _new(out: Path, env: str | None, given: Mapping[str, object]) -> tuple[Run, Task]:

@@ -13,6 +13,7 @@ from haltere._util.timing import Timing
 from haltere.core.backend import Backend
 from haltere.core.faults import EpisodeFaults
 from haltere.core.host import Host, Manager
+from haltere.physics.model.fitted import Fitted
 from haltere.physics.model.placement import place
 from haltere.physics.model.scene import COUNTS, ModelSource, Scene, names_in
 from haltere.physics.world import World
@@ -24,6 +25,7 @@ class SimulatedHost(Host):
     Attributes:
         scene: The model before it is compiled: `scene.spec` is its `MjSpec`.
         timing: The periods of a step and of its ticks, once the model is compiled.
+        fitted: The values that were identified on the real robot, if the task was given any.
         steps_left: Physics steps still to come in the step under way.
         force_trails: The fields for which `force_trail` has been called.
     """
@@ -48,6 +50,7 @@ class SimulatedHost(Host):
         if timestep is not None:
             self.scene.option.timestep = positive("timestep", timestep)
         super().__init__(num_envs, self.scene.option.timestep if dt is None else dt, backend)
+        self.fitted: Fitted | None = None
         self.steps_left = 0
         self.force_trails: dict[str, Array] = {}
         self._ticks = ticks
@@ -134,10 +137,14 @@ class SimulatedHost(Host):
     def _make_world(self, stored: mujoco.MjModel | None) -> None:
         """Compile the scene. A copy of an environment brings the model that it ran on."""
         self.scene.keep_awake()
+        if self.fitted is not None:
+            self.fitted.edit_scene(self.scene)
         model = self.scene.compile()
         self.timing = Timing.of(model.opt.timestep, self.dt, *self._ticks)
         for manager in self.managers:
             manager.edit_model(model)
+        if self.fitted is not None:
+            self.fitted.edit_model(model, self.scene.changes)
         if stored is not None:
             model = _stored_or_mended(stored, model)
         place(model, self.scene.places, self._world_keyframe)

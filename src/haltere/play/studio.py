@@ -98,11 +98,14 @@ class _WorldSource(StudioSource):
 
 
 class _PlainEnv(Protocol):
-    model: mujoco.MjModel
-    data: mujoco.MjData
+    @property
+    def model(self) -> mujoco.MjModel: ...
+
+    @property
+    def data(self) -> mujoco.MjData: ...
 
 
-class _PlainSource(StudioSource):
+class PlainSource(StudioSource):
     """Environments that each have a `model` and `data`."""
 
     def __init__(self, envs: Sequence[_PlainEnv]) -> None:
@@ -141,7 +144,7 @@ def physics_of(env: Any) -> StudioSource:
         return _WorldSource(world)
     parts = [part.unwrapped for part in env.envs] if hasattr(env, "envs") else [env]
     if all(isinstance(getattr(part, "data", None), mujoco.MjData) for part in parts):
-        return _PlainSource(parts)
+        return PlainSource(parts)
     raise ValueError(
         f"{type(parts[0]).__name__} has no MuJoCo physics to show: play_interactive needs "
         "a `world`, or a `model` and `data`, in this process"

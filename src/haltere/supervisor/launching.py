@@ -77,7 +77,9 @@ class Launcher:
         self._world = lockstep.world
         self._seen: set[str] = set()
         self._named: dict[str, str] = {}  # the controller field that each script was started for
-        lockstep.aliases = aliases()
+        # Only Webots' projects need them, and a script's turn takes 15 µs more with them.
+        robots = self._world.robots.values()
+        lockstep.aliases = {} if robots and all(each.from_mjcf for each in robots) else aliases()
         lockstep.recast = self.follow_world
         self._world.at_rebuild.append(self._require_controllers)
         self._known = set(self._world.robots)

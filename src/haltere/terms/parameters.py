@@ -97,6 +97,10 @@ class randomize_mass(_Change):
             )
         ratio = env.random.uniform(*scale, len(ids), envs_idx=envs_idx)
         added = env.random.uniform(*add, len(ids), envs_idx=envs_idx)
+        if env.fitted is not None:  # a mass that was fitted is the middle of its range
+            is_fitted = env.arrays.constant([float(n in env.fitted.payloads) for n in self._names])
+            ratio -= is_fitted * (sum(scale) / 2 - 1)
+            added -= is_fitted * sum(add) / 2
         ratio += added / env.xp.where(mass > 0, mass, np.inf)  # a massless frame stays so
         env.world.set_param("body_mass", envs_idx, ids, mass * ratio)
         env.world.set_param("body_inertia", envs_idx, ids, inertia * ratio[..., None])
@@ -134,6 +138,8 @@ class randomize_gains(_Change):
     ) -> None:
         ids, ranges = motors.actuator_ids, {"kp": kp, "kv": kv, "strength": strength}
         low, high = np.array([_at_least_zero(*item) for item in ranges.items()]).T
+        if self._env.fitted is not None:  # fitted gains are the middles of their ranges
+            low, high = np.array([low, high]) / np.where(high > 0, (low + high) / 2, 1)
         drawn = self._env.random.uniform(low, high, (len(ids), 3), envs_idx=envs_idx)
         drawn[..., :2] = drawn[..., :2] * drawn[..., 2:]
         if not motors.is_plain:

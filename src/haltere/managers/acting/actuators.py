@@ -110,7 +110,7 @@ class ActuatorActionManager(ControlManager):
             offset=offset,
             limits=limits,
             max_action=max_action,
-            delay_step=delay_step,
+            delay_step=delay_step if env.fitted is None or env.fitted.delay is None else 0,
         )
 
     def edit_model(self, model: mujoco.MjModel) -> None:

@@ -9,7 +9,7 @@ from haltere.core.term import described
 from haltere.managers.acting.actions import Delay
 from haltere.managers.acting.actuators import ControlManager, limits_where
 from haltere.managers.acting.drives import FORCE, Drive
-from haltere.managers.acting.latency import Latency, Seconds
+from haltere.managers.acting.latency import Latency, Seconds, centred
 from haltere.managers.acting.mimics import pose_mimics
 from haltere.managers.acting.settings import Limits, PerName, non_negative, per_name
 from haltere.managers.host import SimulatedHost
@@ -113,6 +113,9 @@ class JointActionManager(ControlManager):
         self._given_pos = default_pos
         self._given_force = max_force
         self._given_curve = {"stall_torque": stall_torque, "no_load_speed": no_load_speed}
+        if env.fitted is not None and env.fitted.delay is not None:
+            delay_sec = centred(env, env.fitted.take_delay(names), delay_sec, delay_step)
+            delay_step = 0
         self._latency = None if delay_sec is None else Latency(env, delay_sec)
         self._given_passive = {
             "armature": armature,

@@ -7,6 +7,7 @@ import mujoco
 
 from haltere._util.checks import Array, number, pair
 from haltere.managers.host import SimulatedHost
+from haltere.physics.model.fitted import whole_delay
 
 Seconds = float | tuple[float, float]
 """A number, or a range that is drawn for each episode."""
@@ -70,6 +71,18 @@ class Latency:
             # MuJoCo would lengthen each delay that is under a physics step to a whole one.
             drawn = env.xp.where(drawn < self._timestep / 2, 0, drawn.clip(min=self._timestep))
             env.world.set_param("actuator_delay", envs_idx, self._actuators, drawn)
+
+
+def centred(
+    env: SimulatedHost, delay: float, seconds: Seconds | None, steps: int | tuple[int, int]
+) -> Seconds:
+    """A range about a fitted delay, as wide as the task's two were, if there is room above 0."""
+    low, high = _read(seconds or 0.0)
+    first, last = pair("delay_step", (steps, steps) if isinstance(steps, Real) else steps)
+    half = min((high - low + (last - first) * env.dt) / 2, delay)
+    if delay + half < env.scene.option.timestep:
+        return whole_delay(delay, env.scene.option.timestep)
+    return delay - half, delay + half
 
 
 def _read(given: Seconds) -> tuple[float, float]:

@@ -1,0 +1,258 @@
+"""`Log`: a robot's readings and targets over time, from CSV files as people save them."""
+
+import csv
+import itertools
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from haltere._util.checks import Array
+from haltere._util.names import unknown
+
+Wanted = Mapping[str, Sequence[str]]
+"""The labels of each reading."""
+_SEARCHED = 100  # lines, for the header
+_BLOCK = 4096  # rows that are converted at once
+_TIME = re.compile(r"#?\s*time(?:\s*[(\[]\s*s\s*[)\]])?")
+_BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
+_MOST_FILLED = 5  # samples in a row. A longer gap is left as one.
+_APART = 10.0  # s between logs that are joined
+
+
+@dataclass(frozen=True)
+class Log:
+    """A sample is what was read at that time, and the targets that were sent next.
+
+    Attributes:
+        time: Seconds from the first sample.
+        columns: `(samples, labels)` for each reading that it has. A label that it lacks has NaN.
+        filled: The samples that were missing, and have been interpolated.
+    """
+
+    time: Array
+    columns: dict[str, Array]
+    filled: Array
+
+    @property
+    def period(self) -> float:
+        return float(np.median(np.diff(self.time)))
+
+    def has(self, reading: str) -> Array:
+        """Which of its labels."""
+        return ~np.isnan(self.columns[reading][0])
+
+    def has_all(self, reading: str) -> bool:
+        return reading in self.columns and bool(self.has(reading).all())
+
+    def changed(self, reading: str, values: Array) -> "Log":
+        return replace(self, columns=self.columns | {reading: values})
+
+    def part(self, start: float, stop: float) -> "Log":
+        """Between these shares of its samples."""
+        rows = slice(round(start * len(self.time)), round(stop * len(self.time)))
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Log(self.time[rows] - self.time[rows][0], columns, self.filled[rows])
+
+
+def joined(logs: Sequence[Log]) -> Log:
+    """One after another, with a gap that no window spans."""
+    if len(logs) == 1:
+        return logs[0]
+    layouts = [{name: log.has(name).tolist() for name in log.columns} for log in logs]
+    if any(layout != layouts[0] for layout in layouts):
+        raise ValueError("the logs must have the same readings: give them one at a time")
+    if max(log.period for log in logs) > 1.5 * min(log.period for log in logs):
+        raise ValueError("the logs must have about the same rate: give them one at a time")
+    starts = np.cumsum([0, *(log.time[-1] + _APART for log in logs[:-1])])
+    return Log(
+        np.concatenate([start + log.time for start, log in zip(starts, logs, strict=True)]),
+        {name: np.concatenate([log.columns[name] for log in logs]) for name in logs[0].columns},
+        np.concatenate([log.filled for log in logs]),
+    )
+
+
+def read_log(path: Path, wanted: Wanted) -> Log:
+    """Columns that are not wanted are passed over."""
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        try:
+            line, delimiter, header = _header(file)
+            places = _places(header, wanted)
+            rows = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+            numbered = ((line + rows.line_num, row) for row in rows if any(map(str.strip, row)))
+            lines, table = _Cells(header, list(places.values())).read(numbered)
+            time, table = _in_order(lines, table)
+            names = [header[place] for place in places.values()]
+            time, table, filled = _mended(time, table, names)
+        except (csv.Error, ValueError) as error:
+            raise ValueError(f"{path}: {error}") from None
+    columns: dict[str, Array] = {}
+    for (reading, label), values in zip(places, table.T, strict=True):
+        if reading not in columns:
+            columns[reading] = np.full((len(time), len(wanted[reading])), np.nan)
+        columns[reading][:, label] = values
+    return Log(time, columns, filled)
+
+
+def _header(file: Iterator[str]) -> tuple[int, str, list[str]]:
+    """The first line that has a column `time`, and some others."""
+    for line, text in enumerate(itertools.islice(file, _SEARCHED), 1):
+        for delimiter in ",;\t":
+            cells = [cell.strip() for cell in next(csv.reader([text], delimiter=delimiter), [])]
+            if any("/" in cell for cell in cells) and any(map(_is_time, cells)):
+                return line, delimiter, cells
+    raise ValueError(
+        "no row names the columns. A log is CSV in UTF-8, with `time` in seconds, "
+        "`targets/<joint>` and `joint_pos/<joint>`"
+    )
+
+
+def _is_time(cell: str) -> bool:
+    return bool(_TIME.fullmatch(cell.casefold()))
+
+
+def _places(header: list[str], wanted: Wanted) -> dict[tuple[str, int], int]:
+    """For a reading and a label's number, its column. Case counts only where it must."""
+    names = {
+        f"{name}/{label}": (name, i) for name in wanted for i, label in enumerate(wanted[name])
+    }
+    folded = [name.casefold() for name in names]
+    loose = {
+        name.casefold(): key for name, key in names.items() if folded.count(name.casefold()) == 1
+    }
+    places: dict[tuple[str, int], int] = {}
+    for place, cell in enumerate(header):
+        tidy = re.sub(r"\s*/\s*", "/", cell, count=1)
+        if key := names.get(tidy) or loose.get(tidy.casefold()):
+            if key in places:
+                raise ValueError(f"two columns are named {cell!r}")
+            places[key] = place
+    if sum(map(_is_time, header)) > 1:
+        raise ValueError("two columns are named 'time'")
+    for reading in "targets", "joint_pos":
+        if not any(name == reading for name, _ in places):
+            own = [name for name in names if name.startswith(f"{reading}/")]
+            near = [cell for cell in header if cell.casefold().startswith(reading[:6])]
+            hint = unknown("column", near[0], own) if near else f"one is {own[0]!r}"
+            raise ValueError(f"it has no {reading} of this task: {hint}")
+    return places
+
+
+class _Cells:
+    """Turns the wanted cells of rows into numbers. The first is the time."""
+
+    def __init__(self, header: list[str], places: list[int]) -> None:
+        self._header = header
+        self._places = [next(i for i, cell in enumerate(header) if _is_time(cell)), *places]
+        self._width = max(i for i, cell in enumerate(header) if cell) + 1
+        self._marks: dict[str, int] = {}  # the first line with a decimal point, and with a comma
+
+    def read(self, rows: Iterator[tuple[int, list[str]]]) -> tuple[Array, Array]:
+        lines, blocks = [np.empty(0, int)], [np.empty((0, len(self._places)))]
+        cut_short = None
+        while block := list(itertools.islice(rows, _BLOCK)):
+            whole = []
+            for line, row in block:
+                if cut_short is not None or any(map(str.strip, row[self._width :])):
+                    line, count = cut_short or (line, len(row))
+                    raise ValueError(f"row {line} has {count} cells, and the header {self._width}")
+                if len(row) < self._width:  # the last may be, if the robot was switched off
+                    cut_short = line, len(row)
+                elif row != self._header:
+                    whole.append((line, row))
+            lines.append(np.array([line for line, _ in whole], int))
+            blocks.append(self._numbers(whole))
+        return np.concatenate(lines), np.concatenate(blocks)
+
+    def _numbers(self, rows: list[tuple[int, list[str]]]) -> Array:
+        cells = [[row[place] for place in self._places] for _, row in rows]
+        try:
+            table = np.array(cells, float).reshape(-1, len(self._places))
+        except ValueError:
+            return np.array(
+                [self._slowly(line, own) for (line, _), own in zip(rows, cells, strict=True)]
+            )
+        for (line, _), own in zip(rows, cells, strict=True) if "." not in self._marks else ():
+            self._note_marks(line, own)
+        for row in np.flatnonzero(np.isinf(table).any(axis=1))[:1]:
+            self._slowly(rows[row][0], cells[row])
+        return table
+
+    def _slowly(self, line: int, cells: list[str]) -> list[float]:
+        self._note_marks(line, cells)
+        return [self._number(line, i, cell.strip()) for i, cell in enumerate(cells)]
+
+    def _note_marks(self, line: int, cells: list[str]) -> None:
+        text = "".join(cells[":" in cells[0] :])  # a date has marks of its own
+        for mark in ".,":
+            if mark in text and mark not in self._marks:
+                self._marks[mark] = line
+        if len(self._marks) > 1:
+            raise ValueError(
+                f"row {self._marks['.']} has a point in a number, and row {self._marks[',']} a "
+                "comma, so one may part thousands: save it with one decimal mark and no other"
+            )
+
+    def _number(self, line: int, column: int, cell: str) -> float:
+        try:
+            value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        except ValueError:
+            value = math.nan if cell.casefold() in _BLANKS else math.inf if column else _date(cell)
+        if math.isinf(value):
+            name = self._header[self._places[column]]
+            raise ValueError(f"row {line} has {cell!r:.40} for {name}, which is no finite number")
+        return value
+
+
+def _date(cell: str) -> float:
+    try:
+        moment = datetime.fromisoformat(cell)
+    except ValueError:
+        return math.inf
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _in_order(lines: Array, table: Array) -> tuple[Array, Array]:
+    """Seconds from the first row, and the other columns. A row that is there twice counts once."""
+    if len(table) < 10:
+        raise ValueError(f"it has {len(table)} rows, which is too few")
+    for row in np.flatnonzero(np.isnan(table[:, 0]))[:1]:
+        raise ValueError(f"row {lines[row]} has no time")
+    fresh = np.append(True, (table[1:] != table[:-1]).any(axis=1))
+    lines, table = lines[fresh], table[fresh]
+    # The size of a time since 1970 shows whether it is in ms, µs or ns.
+    unit = next((10.0**-power for power in (9, 6, 3) if table[0, 0] > 10 ** (power + 8.5)), 1.0)
+    time = ((table[:, 0] - table[0, 0]) * unit).round(6)
+    for row in np.flatnonzero(np.diff(time) <= 0)[:1] + 1:
+        raise ValueError(
+            f"the time of row {lines[row]} is no later than that of the row before. Give each "
+            "recording a file of its own, and write times with enough digits"
+        )
+    if len(time) < 2 or np.median(np.diff(time)) >= 1:
+        raise ValueError(
+            f"from row {lines[0]} on, rows are a second or more apart: time must be in seconds"
+        )
+    return time, table[:, 1:]
+
+
+def _mended(time: Array, table: Array, names: list[str]) -> tuple[Array, Array, Array]:
+    """With values for empty cells and for a few dropped rows at a time."""
+    steps = np.diff(time)
+    counts = np.round(steps / np.median(steps) - 0.2).astype(int)
+    counts[(counts < 1) | (counts > _MOST_FILLED + 1)] = 1
+    kept = np.append(0, np.cumsum(counts))
+    even = np.interp(np.arange(kept[-1] + 1), kept, time)
+    filled = np.ones(len(even), np.bool_)
+    filled[kept] = False
+    if not filled.any() and not np.isnan(table).any():
+        return time, table, filled
+    mended = np.empty((len(even), table.shape[1]))
+    for i, (name, values) in enumerate(zip(names, table.T, strict=True)):
+        if not (known := ~np.isnan(values)).any():
+            raise ValueError(f"the column {name!r} is empty")
+        mended[:, i] = np.interp(even, time[known], values[known])
+    return even, mended, filled

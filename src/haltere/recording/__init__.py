@@ -1,0 +1,1 @@
+"""Writing episodes to an HDF5 file, and playing them again."""
