@@ -68,12 +68,12 @@ def recording(folder: Path, count: int) -> None:
     """Totals, and no medians, since only some steps write."""
     envs = [gymnasium.make_vec("haltere/Quadruped-v0", count) for _ in range(2)]
     envs[0] = Recorder(envs[0], folder / f"{count}.h5")
-    actions = np.random.default_rng(0).normal(0, 0.5, (3000, count, 12)).astype(np.float32)
+    actions = np.random.default_rng(0).normal(0, 0.5, (4100, count, 12)).astype(np.float32)
     streams = [iter(actions) for _ in envs]
     for env in envs:
         env.reset(seed=0)
     works = [lambda e=e, s=s: e.step(next(s)) for e, s in zip(envs, streams, strict=True)]
-    ours, plain = take_turns(works, 20, 100 if count < 100 else 40)
+    ours, plain = take_turns(works, 20, 200 if count < 100 else 60)
     envs[0].close()
     cost, detail = sum(ours) / sum(plain) - 1, f"beside a step of {microseconds(plain)}"
     report(f"Quadruped, {count} env, cost of recording", cost, "{:.1%}", detail, most=0.1)

@@ -31,6 +31,7 @@ SAVED = {
     "tabs": text().replace(",", "\t"),
     "spaces": text().replace(",", ", "),
     "title": "Run 3; Monday, time 10:00\n\n" + text(),
+    "units": text(header=HEADER + "\ns,rad,rad,rad,rad"),
     "blank rows": text().replace("\n", "\n\n,,,,\n"),
     "windows": "\ufeff" + text().replace("\n", "\r\n"),
     "capitals": text(header=HEADER.upper()),

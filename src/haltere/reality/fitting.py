@@ -1,5 +1,7 @@
 """`fit`: a robot's parameters from its logs, by MuJoCo's identification toolbox."""
 
+import contextlib
+import io
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -99,15 +101,16 @@ def _optimise(problem: Problem, numbers: Array, stage: str, report: Report) -> A
         report(stage, float(np.abs(problem.gaps(inside + change)).mean()))
         return problem.jacobian(inside + change)
 
-    _, result = sysid.optimize(
-        parameters,
-        lambda change, _: ([problem.residual(inside + change)], None, None),
-        optimizer="scipy",
-        verbose=False,
-        max_iters=_TRIES,
-        jac=jacobian,
-        ftol=3e-3,
-    )
+    with contextlib.redirect_stdout(io.StringIO()):  # it prints each step whatever it is told
+        _, result = sysid.optimize(
+            parameters,
+            lambda change, _: ([problem.residual(inside + change)], None, None),
+            optimizer="scipy",
+            verbose=False,
+            max_iters=_TRIES,
+            jac=jacobian,
+            ftol=3e-3,
+        )
     return min(inside + result.x, numbers, key=problem.cost)
 
 

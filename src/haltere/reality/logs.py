@@ -84,6 +84,7 @@ def read_log(path: Path, wanted: Wanted) -> Log:
             places = _places(header, wanted)
             rows = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
             numbered = ((line + rows.line_num, row) for row in rows if any(map(str.strip, row)))
+            numbered = itertools.dropwhile(lambda each: _is_units(*each, line), numbered)  # type: ignore[assignment]
             lines, table = _Cells(header, list(places.values())).read(numbered)
             time, table = _in_order(lines, table)
             names = [header[place] for place in places.values()]
@@ -109,6 +110,10 @@ def _header(file: Iterator[str]) -> tuple[int, str, list[str]]:
         "no row names the columns. A log is CSV in UTF-8, with `time` in seconds, "
         "`targets/<joint>` and `joint_pos/<joint>`"
     )
+
+
+def _is_units(line: int, row: list[str], header_line: int) -> bool:
+    return line == header_line + 1 and not any(cell.strip("-+. ")[:1].isdigit() for cell in row)
 
 
 def _is_time(cell: str) -> bool:

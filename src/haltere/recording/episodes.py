@@ -31,6 +31,7 @@ class EpisodeLog:
     ) -> None:
         self._sink = sink
         self._choice = choice
+        self._has_reward = "reward" in choice
         self._state = state
         self._dt = dt
         self._every = every
@@ -71,10 +72,12 @@ class EpisodeLog:
         ended = terminated | truncated
         has_ended = bool(np.count_nonzero(ended))
         if not self._step % self._every:
-            row = {"reward": reward, "terminated": terminated, "truncated": truncated}
+            row = {"terminated": terminated, "truncated": truncated}
+            if self._has_reward:
+                row["reward"] = reward
             if (own := self._choice.of_step(info)) or last:
-                row |= _of_step(own, self._choice.of_step(last), ended)
-            self._sink.finish(self._step, self._chosen(row))
+                row |= self._chosen(_of_step(own, self._choice.of_step(last), ended))
+            self._sink.finish(self._step, row)
         self._step += 1
         self._keep(observation)
         restarted = None if np.count_nonzero(running) == len(running) else ~running

@@ -15,7 +15,7 @@ _BYTES, _ROWS = 8 << 20, 2048  # that wait, at most
 
 
 class Sink:
-    """Keeps a block of steps, and writes it when it is full or a second old."""
+    """Keeps a block of steps, and writes it when it is full. It commits once a second."""
 
     def __init__(self, archive: Archive, about: Mapping[str, About]) -> None:
         self._archive = archive
@@ -39,7 +39,7 @@ class Sink:
         self._put(row, len(self._steps))
         self._steps.append(step)
         if len(self._steps) == self._room:
-            self.write()
+            self._write_steps()
 
     def end(self, endings: Row) -> None:
         self._endings.append(endings)

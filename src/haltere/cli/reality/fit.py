@@ -76,16 +76,14 @@ def fit(
         [name, f"{errors[key]:.4g} {unit}"]
         for name, key in (("Before", "before"), ("After", "after"))
     ]
+    note = f"In windows of {errors['window']:.3g} s."
+    if errors["after"] >= errors["before"]:
+        note += " The fit is no better there, so keep the task as it is, or log livelier motions."
     header = "Parameter", "In the task", "Fitted", "95% interval", "Remark"
     print_tables(
         [
             Table(f"{env} fitted, in {out}", header, list(_rows(content))),
-            Table(
-                "Held-out error",
-                ["Model", "Mean gap of joint_pos"],
-                rows,
-                f"In windows of {errors['window']:.3g} s.",
-            ),
+            Table("Held-out error", ["Model", "Mean gap of joint_pos"], rows, note),
         ]
     )
     print_findings(
