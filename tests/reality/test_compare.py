@@ -63,6 +63,8 @@ FAULTS = [
     (Arm, lambda log: scaled(log, DEGREES, "pos/elbow"), "in degrees.* for elbow"),
     (Arm, lambda log: scaled(log, DEGREES, "targets"), "^targets: in degrees"),
     (Arm, lambda log: shifted(log, "joint_pos/elbow", -0.1), r"elbow has an offset of -0\.(10|09)"),
+    (Arm, lambda log: shifted(log, "joint_pos/elbow", 0.5), r"elbow has an offset of \+0\.(50|49)"),
+    (Arm, lambda log: shifted(log, "joint_pos/wrist", np.pi), r"wrist has an offset of \+3\.1"),
     (Arm, lambda log: scaled(log, 0, "pos/wrist", "vel/wrist"), "wrist: the target moves"),
     (CartPole, lambda log: scaled(log, -1, "/hinge"), "flipped for hinge"),
     (CartPole, lambda log: swapped(log, "hinge", "slider"), "slider and hinge are swapped"),
@@ -89,6 +91,13 @@ def test_other_friction_is_no_fault_of_wiring(task, findings):
 def test_a_heavy_stiff_arm_is_no_fault_of_wiring(findings):
     model = hidden(Arm(), mass=1.4, kp=0.8, armature=0.1, damping=1.5, frictionloss=1)
     assert findings(Arm, run(Arm(), model, wandering(np.array([0.9, -0.5, 0.2]), 0.8), 8)) == []
+
+
+def test_the_noise_of_a_still_joint_is_not_taken_for_degrees(findings):
+    log = run(Arm(), hidden(Arm()), lambda t, data: WAVES(t, data) * [1, 1, 0], 6, noise=1e-2)
+    assert findings(Arm, log) == []
+    (text,) = findings(Arm, shifted(log, "joint_pos/wrist", 0.3))
+    assert "wrist has an offset" in text
 
 
 def test_latency_is_measured(findings):

@@ -32,6 +32,7 @@ SAVED = {
     "spaces": text().replace(",", ", "),
     "title": "Run 3; Monday, time 10:00\n\n" + text(),
     "units": text(header=HEADER + "\ns,rad,rad,rad,rad"),
+    "savetxt": text(TABLE[:, ::-1], "# " + ",".join(HEADER.split(",")[::-1])),
     "blank rows": text().replace("\n", "\n\n,,,,\n"),
     "windows": "\ufeff" + text().replace("\n", "\r\n"),
     "capitals": text(header=HEADER.upper()),
@@ -53,6 +54,12 @@ def test_a_log_reads_the_same_however_it_was_saved(way, tmp_path):
     log = read(SAVED[way], tmp_path)
     found = np.column_stack([log.time, log.columns["targets"], log.columns["joint_pos"]])
     np.testing.assert_allclose(found, TABLE, atol=1e-9)
+
+
+def test_a_long_stretch_of_empty_cells_is_not_made_up(tmp_path):
+    table = TABLE.copy()
+    table[15:30, 3] = np.nan
+    np.testing.assert_allclose(read(text(table), tmp_path).time, TABLE[np.r_[:15, 30:40], 0])
 
 
 @pytest.mark.parametrize(

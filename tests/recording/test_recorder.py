@@ -127,6 +127,32 @@ def test_a_misspelt_key_is_refused_at_the_first_reset(tmp_path):
     assert not (tmp_path / "a.h5").exists()
 
 
+def test_a_misspelt_key_leaves_an_older_file(tmp_path):
+    (path := tmp_path / "a.h5").write_text("mine")
+    with pytest.raises(ValueError, match="rewards"):
+        Recorder(carts(), path, keys=["rewards"], overwrite=True).reset()
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_values_whose_kind_or_shape_changes_are_not_mangled(tmp_path):
+    class Chatty(gymnasium.Wrapper):
+        def step(self, action):
+            contacts = [1.0] * (2 if action[0] else 3)
+            info = {"cost": action[0], "contacts": contacts, "ragged": [[1], [2, 3]]}
+            return *self.env.step(action)[:4], info
+
+    with Recorder(Chatty(gymnasium.make("haltere/CartPole-v0")), tmp_path / "a.h5") as env:
+        env.reset(seed=0)
+        env.step([0]), env.step([0.75])
+    data = read(tmp_path / "a.h5")
+    assert (
+        data.action.values.ravel().tolist()
+        == data["info.cost"].values.ravel().tolist()
+        == [0, 0.75]
+    )
+    assert np.isnan(data["info.contacts"][1]).all()
+
+
 def test_no_file_is_replaced_unasked(tmp_path):
     (path := tmp_path / "a.h5").write_text("mine")
     with pytest.raises(FileExistsError):

@@ -87,11 +87,11 @@ def compare(machine: Machine, log: Log, *, hung: bool, window: float | None) -> 
     window = window or usual_window(replay, log)
     windows = cut(log, window)
     sample = windows.spread(12 if replay.stands else 30)
-    problem, numbers = fit_roughly(replay, log, sample, unknowns.offsets(replay, log))
+    problem, numbers = fit_roughly(replay, log, sample, unknowns.offsets(replay, log, windows))
     log, of_offsets = _check_offsets(problem, numbers, log)
     findings += [*faults, *of_offsets, *_check_latency(problem, numbers)]
     findings += [*check_pace(machine, log), *_absent(machine, log), *check_ranges(machine, log)]
-    problem.apply(0 * numbers)
+    replay = replay_for(machine, log, hung=hung)[0]  # with the task's own values again
     return Comparison(_gaps(replay, log, windows), findings, len(windows), window)
 
 

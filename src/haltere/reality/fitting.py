@@ -52,7 +52,7 @@ def fit(
     unseen = cut(held_out, window).spread(10 * _SECONDS)
     before = _error(replay, held_out, unseen)
     own = unknowns.of_joints(replay, log, shared=False)
-    shifts = unknowns.offsets(replay, log)
+    shifts = unknowns.offsets(replay, log, windows)
     loads = [unknowns.payload(replay, bodies.index(name)) for name in dict.fromkeys(payloads)]
 
     report("All joints alike", before)
@@ -199,7 +199,8 @@ def _content(problem: Problem, numbers: Array) -> Entry:
 def _entry(unknown: Unknown, number: float, width: float) -> Entry:
     low, high = np.clip([number - width, number + width], *unknown.bounds)
     value, interval = unknown.values(number)[0], (unknown.values(low)[0], unknown.values(high)[0])
-    return _rounded(value, unknown.nominal[0], interval, width < _SURE.get(unknown.key, 0.7))
+    nominal = 0.0 if unknown.key == "offset" else unknown.nominal[0]
+    return _rounded(value, nominal, interval, width < _SURE.get(unknown.key, 0.7))
 
 
 def _rounded(value: float, nominal: float, interval: tuple[float, float], is_sure: bool) -> Entry:

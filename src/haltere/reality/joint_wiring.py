@@ -19,6 +19,7 @@ DEGREES = 180 / math.pi
 STILL = 0.01  # rad or m: a joint whose spread is less has not moved
 _PROOF = math.log(3)  # by which each mended column must lower the logarithm of its squared gap
 _DELAYS = 0.0, 0.02, 0.05, 0.1  # s beyond the task's
+_TOO_FAST = 20.0  # rad/s on average, for a joint
 _FORGOTTEN = 0.25  # s, after which a servo's start no longer matters
 
 
@@ -85,7 +86,8 @@ def _check_targets(machine: Machine, log: Log, replay: LogReplay) -> tuple[Log, 
             follows = (
                 np.nanmax(np.abs(log.columns["joint_pos"][:, joint]), initial=0) > largest / 10
             )
-            wrong[target] = largest > 2 * most + 1 and (limited or not follows)
+            races = np.mean(np.abs(np.diff(targets[:, target])) / np.diff(log.time)) > _TOO_FAST
+            wrong[target] = largest > 2 * most + 1 and (limited or races or not follows)
     if not wrong.any():
         return log, []
     if wrong.sum() > len(wrong) / 2:  # the others have only stayed near 0
@@ -145,7 +147,10 @@ def _table(wanted: Array, given: Array, floor: float) -> Judge:
         varying = spread + own_spread[sources] / factors**2
         varying -= 2 * cross[np.arange(len(sources)), sources] / factors
         steady = (own_mean[sources] / factors - mean) ** 2
-        return np.log(floor + varying.clip(0) + 0.03 * steady)
+        gaps = floor + varying.clip(0) + 0.03 * steady
+        # Taking a reading for degrees must explain it, and not merely shrink it, unless most are.
+        shrunk = (np.abs(factors) > 1) & (gaps > 0.5 * (floor + spread + 0.03 * mean**2))
+        return np.log(gaps) + 20 * shrunk * (np.mean((np.abs(factors) > 1) & ~shrunk) < 0.5)
 
     return judge
 
@@ -197,13 +202,15 @@ def _by_dynamics(replay: LogReplay, log: Log) -> Judge:
 
     def judge(wiring: Wiring) -> Array:
         angles[rows] = wiring.mend(log.columns["joint_pos"][rows])
-        gaps = replay.gaps(
-            replay.run(replay.starts(tried, windows), controls, windows), tried, windows
-        )
+        motion = replay.run(replay.starts(tried, windows), controls, windows)
+        gaps = (motion.qpos[..., replay.machine.qpos_ids] - angles[windows.rows])[..., has]
         moves = (angles[windows.rows] - angles[windows.rows[:, :1]])[..., has]
         costs = np.zeros(len(has))
         # As a share of the motion, or the smaller unit would always seem the better.
         costs[has] = np.log(0.02 + (gaps**2).mean((0, 1)) / ((moves**2).mean((0, 1)) + 1e-12))
+        # A hinge that races is more likely to be in degrees than not.
+        speeds = np.abs(np.diff(moves, axis=1) / np.diff(windows.times)[..., None]).mean((0, 1))
+        costs[has] += _PROOF * (speeds > _TOO_FAST) * replay.machine.is_hinge[has]
         return costs
 
     return judge

@@ -21,6 +21,7 @@ _BLOCK = 4096  # rows that are converted at once
 _TIME = re.compile(r"#?\s*time(?:\s*[(\[]\s*s\s*[)\]])?")
 _BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
 _MOST_FILLED = 5  # samples in a row. A longer gap is left as one.
+_LONGEST_EMPTY = 0.12  # s, for a sensor that is slower than the log
 _APART = 10.0  # s between logs that are joined
 
 
@@ -88,7 +89,7 @@ def read_log(path: Path, wanted: Wanted) -> Log:
             lines, table = _Cells(header, list(places.values())).read(numbered)
             time, table = _in_order(lines, table)
             names = [header[place] for place in places.values()]
-            time, table, filled = _mended(time, table, names)
+            time, table, filled = _mended(*_with_readings(time, table, names))
         except (csv.Error, ValueError) as error:
             raise ValueError(f"{path}: {error}") from None
     columns: dict[str, Array] = {}
@@ -131,7 +132,7 @@ def _places(header: list[str], wanted: Wanted) -> dict[tuple[str, int], int]:
     }
     places: dict[tuple[str, int], int] = {}
     for place, cell in enumerate(header):
-        tidy = re.sub(r"\s*/\s*", "/", cell, count=1)
+        tidy = re.sub(r"\s*/\s*", "/", cell.lstrip("# "), count=1)
         if key := names.get(tidy) or loose.get(tidy.casefold()):
             if key in places:
                 raise ValueError(f"two columns are named {cell!r}")
@@ -244,7 +245,19 @@ def _in_order(lines: Array, table: Array) -> tuple[Array, Array]:
     return time, table[:, 1:]
 
 
-def _mended(time: Array, table: Array, names: list[str]) -> tuple[Array, Array, Array]:
+def _with_readings(time: Array, table: Array, names: list[str]) -> tuple[Array, Array]:
+    """Without the stretches in which a column is empty for too long to be interpolated."""
+    longest = max(_LONGEST_EMPTY, (_MOST_FILLED + 1.5) * float(np.median(np.diff(time))))
+    kept = np.ones(len(time), np.bool_)
+    for name, empty in zip(names, np.isnan(table).T, strict=True):
+        known = np.concatenate([time[:1], time[~empty], time[-1:]])
+        kept[empty] &= np.diff(known)[np.cumsum(~empty)[empty]] <= longest
+        if empty.all() or kept.sum() < 10:
+            raise ValueError(f"the column {name!r} is empty in nearly all rows")
+    return time[kept] - time[kept][0], table[kept]
+
+
+def _mended(time: Array, table: Array) -> tuple[Array, Array, Array]:
     """With values for empty cells and for a few dropped rows at a time."""
     steps = np.diff(time)
     counts = np.round(steps / np.median(steps) - 0.2).astype(int)
@@ -256,8 +269,7 @@ def _mended(time: Array, table: Array, names: list[str]) -> tuple[Array, Array, 
     if not filled.any() and not np.isnan(table).any():
         return time, table, filled
     mended = np.empty((len(even), table.shape[1]))
-    for i, (name, values) in enumerate(zip(names, table.T, strict=True)):
-        if not (known := ~np.isnan(values)).any():
-            raise ValueError(f"the column {name!r} is empty")
+    for i, values in enumerate(table.T):
+        known = ~np.isnan(values)
         mended[:, i] = np.interp(even, time[known], values[known])
     return even, mended, filled

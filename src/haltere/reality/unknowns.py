@@ -9,9 +9,11 @@ from haltere._util.checks import Array
 from haltere.physics.model.joint_values import GAINS, PASSIVE
 from haltere.reality.logs import Log
 from haltere.reality.replay import LogReplay
+from haltere.reality.windows import Windows
 
 _LINEAR = {"offset": 0.1, "delay": 0.02}  # rad and s for a change of 1
 MOST_DELAY = 0.2  # s
+_LARGE_OFFSET, _SAGS = 0.25, np.linspace(-0.45, 0.45, 7)  # rad
 
 
 class Unknown(NamedTuple):
@@ -42,6 +44,8 @@ class Unknown(NamedTuple):
     @property
     def spread(self) -> float:
         """How far it is expected to be from 0. It decides only what the data do not."""
+        if self.key == "offset" and self.nominal.any():
+            return 5.0
         return {"kv": 0.15, "kp": 2.0, "strength": 2.0, "offset": 0.5}.get(self.key, 3.0)
 
     def values(self, number: float) -> Array:
@@ -93,13 +97,32 @@ def of_joints(replay: LogReplay, log: Log, *, shared: bool) -> list[Unknown]:
     return found
 
 
-def offsets(replay: LogReplay, log: Log) -> list[Unknown]:
-    having = [
-        j
-        for j in np.flatnonzero(log.has("joint_pos")).tolist()
-        if "offset" in replay.values[j].nominal
-    ]
-    return [Unknown("offset", (j,), np.zeros(1), np.array([_LINEAR["offset"]])) for j in having]
+def offsets(replay: LogReplay, log: Log, windows: Windows) -> list[Unknown]:
+    """A local search would take a large offset for friction, so such a one is looked for first."""
+    machine, sample = replay.machine, windows.spread(4)
+    logged = np.flatnonzero(log.has("joint_pos")).tolist()
+    found = {joint: 0.0 for joint in logged if "offset" in replay.values[joint].nominal}
+
+    def gap_with(tried: dict[int, float]) -> float:
+        for joint, offset in (found | tried).items():
+            replay.values[joint].write({"offset": offset})
+        replay.follow_writes()
+        return float(np.abs(replay.gaps(replay.play(log, sample, rounds=0), log, sample)).mean())
+
+    lags = {
+        joint: np.median(log.columns["joint_pos"][:, joint] - log.columns["targets"][:, target])
+        for target, joint in enumerate(machine.moved.tolist())
+        if joint in found and replay.values[joint].is_servo
+    }
+    large = [joint for joint, lag in lags.items() if abs(lag) > _LARGE_OFFSET / 2]
+    for joint in sorted(large, key=lambda joint: -abs(lags[joint])):
+        gaps = {float(lags[joint] + sag): 0.0 for sag in _SAGS}
+        gaps = {each: gap_with({joint: each}) for each in gaps if abs(each) > _LARGE_OFFSET}
+        if min(gaps.values()) < 0.8 * gap_with({}):
+            found[joint] = min(gaps, key=gaps.__getitem__)
+    gap_with(dict.fromkeys(found, 0.0))
+    scale = np.array([_LINEAR["offset"]])
+    return [Unknown("offset", (joint,), np.array([at]), scale) for joint, at in found.items()]
 
 
 def delay(replay: LogReplay) -> Unknown:

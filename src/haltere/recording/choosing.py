@@ -28,7 +28,7 @@ def flattened(name: str, value: object) -> dict[str, Array]:
 
 
 def numbers_in(name: str, info: Mapping[str, object]) -> dict[str, Array]:
-    """Of a batch's `info`. An environment that lacks a value has NaN, or else 0."""
+    """Of a batch's `info`. An environment that lacks a value has NaN, or False."""
     found: dict[str, Array] = {}
     for key, value in info.items():
         if key in _NOT_VALUES or (str(key).startswith("_") and key[1:] in info):
@@ -36,6 +36,8 @@ def numbers_in(name: str, info: Mapping[str, object]) -> dict[str, Array]:
         if isinstance(value, Mapping):
             found |= numbers_in(_joined(name, key), value)
         elif (array := to_numpy(value)).dtype.kind in "biuf":
+            if array.dtype.kind in "iu":  # a number that is 0 now may be 0.5 later
+                array = array.astype(np.float64)
             if not (has := to_numpy(info.get(f"_{key}", True))).all():
                 array = array.copy()
                 array[~has] = np.nan if array.dtype.kind == "f" else 0

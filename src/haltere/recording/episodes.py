@@ -18,6 +18,7 @@ class EpisodeLog:
 
     Args:
         state: Gives the chosen arrays of the physics, as they now are.
+        real_actions: Whether actions that come as whole numbers may later be others.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class EpisodeLog:
         count: int,
         dt: float,
         every: int,
+        real_actions: bool,
     ) -> None:
         self._sink = sink
         self._choice = choice
@@ -35,6 +37,7 @@ class EpisodeLog:
         self._state = state
         self._dt = dt
         self._every = every
+        self._real_actions = real_actions
         self._step = 0
         self._seen: Row = {}
         self._episodes = np.zeros(count, np.int32)
@@ -54,9 +57,10 @@ class EpisodeLog:
         if not self._step % self._every:
             time = self._lengths * self._dt
             row: Row = {"episode": self._episodes, "time": time, "valid": self._running}
-            self._sink.begin(
-                row | self._seen | self._chosen(flattened("action", action)) | self._state()
-            )
+            for name, values in self._chosen(flattened("action", action)).items():
+                is_whole = self._real_actions and values.dtype.kind != "f"
+                row[name] = values.astype(np.float64) if is_whole else values
+            self._sink.begin(row | self._seen | self._state())
 
     def after_step(
         self,

@@ -136,4 +136,7 @@ def _batch_of_one(value: Any) -> Any:
         return {key: _batch_of_one(part) for key, part in value.items()}
     if isinstance(value, tuple) and not all(map(np.isscalar, value)):
         return tuple(map(_batch_of_one, value))
-    return np.asarray(value)[None]
+    try:
+        return np.asarray(value)[None]
+    except ValueError:  # it is ragged, and is left out
+        return np.array([None])

@@ -1,24 +1,27 @@
 """`Take`: one file being recorded from one environment."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 import mujoco
 import numpy as np
+from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit
 
 from haltere._util.checks import integer, to_numpy
 from haltere.core.info import Info, Observation
 from haltere.env.batch import BatchEnv
-from haltere.recording.choosing import KeyChoice, flattened, numbers_in
+from haltere.recording.choosing import DEFAULT, KeyChoice, flattened, numbers_in
 from haltere.recording.describing import FIXED, about_state, about_task
 from haltere.recording.episodes import EpisodeLog
 from haltere.recording.sinks import FaultSink, Row, Sink
 from haltere.recording.tables import OWN_GROUP, Archive
 
 _PLAIN = OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit
+_WHOLE = gymnasium.spaces.Discrete, gymnasium.spaces.MultiDiscrete, gymnasium.spaces.MultiBinary
 
 
 class Take:
@@ -52,14 +55,27 @@ class Take:
             about |= about_task(self._task, is_bare=_is_bare(env))
         self._early = list(FIXED)
         self._is_checked = False
-        dt = float(getattr(core, "dt", 1.0))
+        first = core.envs[0].unwrapped if isinstance(core, SyncVectorEnv) else core
+        dt = float(getattr(first, "dt", np.nan))
         attributes = {"task": type(core).__name__, "dt": dt, "every": every}
+        conditions = {} if self._task is None or before_fault else self._task.conditions
+        for name in conditions:
+            if (
+                name in about
+                or name in ("env", "step", "ending", *DEFAULT)
+                or not name.isidentifier()
+            ):
+                raise ValueError(f"a recording cannot have a condition named {name!r}: rename it")
         if path.exists() and not overwrite:
             raise FileExistsError(f"{path} exists: choose another name, or ask to overwrite it")
         path.parent.mkdir(parents=True, exist_ok=True)
         self._path = path
-        self._archive = Archive(path, attributes, overwrite=overwrite)
+        # An older file stays until the keys are known to be right.
+        self._draft = path.with_name(f"{path.name}.{os.getpid()}.new") if path.exists() else path
+        self._archive = Archive(self._draft, attributes, name=path)
         self._archive.add_dimension("env", np.arange(1 if before_fault else self._count))
+        for name, values in conditions.items():
+            self._archive.add_coordinate(name, "env", values)
         if model is not None and "qpos" in self._fields:
             _store_model(self._archive, model)
         self._sink = (
@@ -67,7 +83,8 @@ class Take:
             if before_fault
             else Sink(self._archive, about)
         )
-        self.log = EpisodeLog(self._sink, self._choice, self._state, self._count, dt, every)
+        real = not isinstance(env.action_space, _WHOLE)
+        self.log = EpisodeLog(self._sink, self._choice, self._state, self._count, dt, every, real)
         self._is_open = True
         self.flush()
 
@@ -76,14 +93,21 @@ class Take:
         if self._is_checked:
             return
         self._is_checked = True
-        names = [*self._early, *flattened("observation", observation), *numbers_in("info", info)]
         try:
+            if not isinstance(info, Mapping):
+                raise ValueError("info must be a dict: put the Recorder inside DictInfoToList")
+            names = [
+                *self._early,
+                *flattened("observation", observation),
+                *numbers_in("info", info),
+            ]
             self._choice.require_found(names, later="info" if self._task is None else "")
         except ValueError:
             self._is_open = False
             self._archive.close()
-            self._path.unlink()
+            self._draft.unlink()
             raise
+        self._draft.replace(self._path)
 
     def flush(self) -> None:
         if self._is_open:
@@ -98,6 +122,8 @@ class Take:
         finally:
             self._is_open = False
             self._archive.close()
+            if not self._is_checked and self._draft != self._path:
+                self._draft.unlink()
 
     def _physics(self, core: Any, keys: object) -> tuple[mujoco.MjModel | None, dict[str, Any]]:
         """The model, and for each chosen field that is not empty, who has it as an attribute."""

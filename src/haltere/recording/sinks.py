@@ -40,6 +40,7 @@ class Sink:
         self._steps.append(step)
         if len(self._steps) == self._room:
             self._write_steps()
+            self._archive.send()
 
     def end(self, endings: Row) -> None:
         self._endings.append(endings)
@@ -60,21 +61,20 @@ class Sink:
     def _put(self, row: Row, at: int) -> None:
         block = self._block
         for name, values in row.items():
-            try:
-                block[name][at] = values
-            except KeyError:
+            if name not in block:
                 block[name] = _blank((self._room, *values.shape), values.dtype)
-                block[name][at] = values
-            except ValueError:
-                was = block[name].shape[2:]
-                raise ValueError(
-                    f"{name} had the shape {was}, and now has {values.shape[1:]}"
-                ) from None
+            place = block[name][at]
+            if (
+                name.startswith("info.") and values.shape != place.shape
+            ):  # such as a list of contacts
+                values = _blank((), place.dtype)
+            place[...] = values
 
     def _write_steps(self) -> None:
         if count := len(self._steps):
             rows = {name: values[:count] for name, values in self._block.items()}
             steps, self._steps = np.array(self._steps), []
+            rows = {name: values for name, values in rows.items() if values.size}
             self._archive.append("step", rows | {"step": steps}, self._about, ["env"])
             for name, values in rows.items():  # the next steps may not have it
                 if name.startswith("info."):

@@ -30,11 +30,11 @@ class About(NamedTuple):
 
 
 class Archive:
-    """Nothing is seen in the file until `commit`."""
+    """Nothing is seen in the file until `commit`. Errors call it by `name`."""
 
-    def __init__(self, path: Path, attributes: Mapping[str, object], *, overwrite: bool) -> None:
-        self._path = path
-        self._staged = StagedFile(path, overwrite=overwrite)
+    def __init__(self, path: Path, attributes: Mapping[str, object], *, name: Path) -> None:
+        self._path = name
+        self._staged = StagedFile(path)
         self.file = h5py.File(self._staged, "w", track_order=True, rdcc_nbytes=0)
         self.file.attrs.update({"format_version": RECORDING_FORMAT, **attributes})
         self._tables: dict[str, dict[str, h5py.Dataset]] = {}
@@ -85,6 +85,11 @@ class Archive:
             variable.resize(stop, axis=0)
             if name in rows:
                 variable[start:stop] = _storable(rows[name])
+
+    def send(self) -> None:
+        """Free the memory of what has been appended."""
+        with naming(self._path):
+            self._staged.send()
 
     def commit(self) -> None:
         self.file.flush()
