@@ -29,6 +29,7 @@ BENCHMARKS = [
     "fly",
     "fly_senses",
     "fly_connectome",
+    "fly_experiment",
     "supervisor",
     "reality",
     "sharding",
@@ -39,6 +40,7 @@ IN_FOLDERS = {
     "fly": "fly/speed.py",
     "fly_senses": "fly/senses.py",
     "fly_connectome": "fly/connectome.py",
+    "fly_experiment": "fly/experiment.py",
 }
 INSTALLS = [
     ["--editable", f"{HERE.parent}[fit,learn,ray,gpu]", "torch==2.13.0"],

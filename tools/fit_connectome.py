@@ -4,8 +4,10 @@
 
 It needs torch, and about five minutes on one core. The wiring and the signs stay as
 published. Weights are shared among columns, so a torus of 12 by 12 stands for the eye. The movies
-are moving edges and drifting random textures, at `SPEEDS` alone, and the same standing still.
-Gratings, bars and all other speeds are left for `benchmarks/fly/motion.py` to test on.
+are moving edges and drifting random textures, at the speeds below alone, and the same standing
+still. A texture's wanted response follows its temporal frequency as a correlator's does. Gratings,
+bars and all other speeds are left for `benchmarks/fly/motion.py` to test on. The types whose
+polarity is known are held to it under steady light.
 """
 
 import numba
@@ -18,14 +20,22 @@ from haltere.fly.connectome import wiring as w
 SEED, ITERATIONS = 0, 1200
 SIDE, LANES, DT, FADE, STEPS = 12, 16, 0.01, 20, 75
 SPEEDS = (7, 9, 13, 20, 30, 45)  # columns a second
-EDGES = 9  # lanes; the rest are textures
+TEXTURE_SPEEDS = (*SPEEDS, 5, 65, 90, 130)
+OPTIMUM = 3.5  # Hz, of the correlator
+EDGES = 7  # lanes; the rest are textures
 MOTION = [w.TYPES.index(f"T{n}{subtype}") for n in (4, 5) for subtype in "abcd"]
 PREFERRED = np.radians([180, 0, 90, 270] * 2)  # in the eye's image, from the right
 POLARITY = np.repeat([1, -1], 4)
+# Whether steady light is known to excite or inhibit a type, as flyvis lists it.
+KNOWN = {w.TYPES.index(name): 1 for name in ["L5", "C3", "CT1(M10)", "Mi1", "Mi4", "Tm3"]}
+KNOWN |= {
+    w.TYPES.index(n): -1
+    for n in ["L1", "L2", "L3", "L4", "CT1(Lo1)", "Mi9", "Tm1", "Tm2", "Tm4", "Tm9"]
+}
 
 U, V = np.indices((SIDE, SIDE)).reshape(2, -1) - SIDE // 2
 PLACES = V * np.sqrt(3) / 2 - 1j * (U + V / 2)
-MIDDLE = np.flatnonzero(abs(PLACES) < 1.1)
+MIDDLE, POOLED = (np.flatnonzero(abs(PLACES) < radius) for radius in (1.1, 2.7))
 CELLS, NUM_TYPES = SIDE * SIDE, len(w.TYPES)
 SPARSE = ~w.PRESENT.all(axis=1)
 MASK = np.where(SPARSE[:, None], (U % 3 == 0) & (V % 2 == 0), True).astype(np.float32)
@@ -115,7 +125,8 @@ def movies(rng):
     turn = rng.uniform(0, 2 * np.pi)
     for lane in range(LANES):
         angle = turn + 2 * np.pi * lane / (EDGES if lane < EDGES else LANES - EDGES)
-        speed = rng.choice(SPEEDS) * (rng.random() > (0.1 if lane < EDGES else 0.3))
+        speeds, still = (SPEEDS, 0.1) if lane < EDGES else (TEXTURE_SPEEDS, 0.25)
+        speed = rng.choice(speeds) * (rng.random() > still)
         tuning = ((1 + np.cos(angle - PREFERRED)) / 2) ** 3 * (speed > 0)
         if lane < EDGES:
             polarity = 1 if lane % 2 else -1
@@ -126,16 +137,14 @@ def movies(rng):
             frames[..., lane] = ground + polarity * contrast * behind.clip(0, 1)
             wanted[:, lane] = tuning * (polarity == POLARITY) * 2 * contrast
         else:
-            waves = (
-                np.exp(2j * np.pi * rng.random(12))
-                * 2
-                * np.pi
-                / (rng.uniform(5, 14) * rng.uniform(0.7, 1.4, 12))
-            )
+            wavelength = rng.uniform(5, 14)
+            lengths = wavelength * rng.uniform(0.7, 1.4, 12)
+            waves = np.exp(2j * np.pi * rng.random(12)) * 2 * np.pi / lengths
             at = PLACES - speed * seconds * np.exp(1j * angle)
             texture = np.cos((at[..., None] * waves.conj()).real + rng.uniform(0, 7, 12)).sum(-1)
             frames[..., lane] = 0.5 + rng.uniform(0.3, 0.5) * np.tanh(texture * rng.uniform(0.4, 2))
-            wanted[:, lane] = 0.8 * tuning
+            ratio = 0.8 * speed / wavelength / OPTIMUM  # most waves run across the motion a little
+            wanted[:, lane] = 0.9 * tuning * 2 * ratio / (1 + ratio**2)
     frames = 0.5 + (frames - 0.5) * np.minimum(np.arange(STEPS) / 4, 1)[:, None, None]
     return frames.reshape(STEPS, -1).astype(np.float32), torch.tensor(wanted, dtype=torch.float32)
 
@@ -184,6 +193,11 @@ def fit():
         # A cell that should be silent may be as far below 0 as it likes.
         peaks = torch.where(wanted[:, None] < 0.1, peaks.relu(), peaks)
         loss = ((peaks - wanted[:, None]).square() * (1 + 3 * (wanted[:, None] < 0.1))).mean()
+        # Wide-field cells average the difference of opposite directions, which must have no bias.
+        means = motion.reshape(8, -1, CELLS, LANES)[:, FADE + 15 :, POOLED].relu().mean(dim=(1, 2))
+        missed = (means - 0.25 * wanted)[:, EDGES:]
+        is_still = wanted[:, EDGES:].sum(dim=0) == 0
+        loss += 10 * ((missed[::2] - missed[1::2]).square() * (1 + 10 * is_still)).mean()
         loss.backward()
         tether = np.float32(0.02 / history.size)
         pulls = backward(weights, rate, mask, history, motion.grad.numpy(), tether, rest)
@@ -197,6 +211,12 @@ def fit():
         lacking = torch.zeros(NUM_TYPES).double().index_add(0, torch.tensor(TARGETS), lateral)
         prior += 0.02 * lacking.square().mean() + 0.02 * (model.rest[others] - 0.5).square().mean()
         prior += 0.1 * gains[:8].square().sum()  # photoreceptors follow the light
+        steady = torch.linalg.solve(
+            torch.eye(NUM_TYPES) - gains, (torch.arange(NUM_TYPES) < 8).double()
+        )
+        prior += (
+            (0.15 - steady[list(KNOWN)] * torch.tensor(list(KNOWN.values()))).relu().square().sum()
+        )
         optimiser.zero_grad()
         total = sum(
             (each * torch.tensor(pull)).sum() for each, pull in zip(given, pulls, strict=True)

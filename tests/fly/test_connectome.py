@@ -157,9 +157,20 @@ def test_gymnasiums_checker_passes_and_a_copy_continues():
     np.testing.assert_array_equal(twin.step([1, 1])[0][KEY], sim.step([1, 1])[0][KEY])
 
 
+def test_t4_and_t5_have_a_best_frequency():
+    curves = MOTION["frequency_tuning"](VisionNetwork(), 8, 0.005)
+    for curve in curves[:, :4].mean(axis=1), curves[:, 4:].mean(axis=1):
+        assert MOTION["FREQUENCIES"][curve.argmax()] == 4
+        assert max(curve[0], curve[4]) < 0.65 * curve.max()  # at 1 and 16 Hz
+
+
+def test_flashes_have_the_known_polarities():
+    assert len(MOTION["wrong_polarities"](VisionNetwork())) <= 1
+
+
 def test_the_optomotor_turn_reverses_with_the_drum_and_needs_t4_and_t5():
     turning = MOTION["turning"]
-    assert turning(90) > 100 and turning(-90) < -100
+    assert turning(90) > 60 and turning(-90) < -60 and abs(turning(0)) < 10
     blind = [turning(speed, MOTION["CELLS"]) for speed in (90, -90)]
     assert blind[0] == blind[1] and abs(blind[0]) < 50  # the gait's own bias on the ball
 

@@ -42,7 +42,8 @@ def test_a_task_derives_from_the_fly_task_alone(task):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_a_task_shows_its_arguments(task):
-    assert {"fly", "arena", "gravity", "timestep"} <= {*inspect.signature(task).parameters}
+    shown = {name.replace("flies", "fly") for name in inspect.signature(task).parameters}
+    assert {"fly", "arena", "gravity", "timestep"} <= shown
 
 
 @pytest.mark.parametrize("steered", [HybridTurningController, HybridTurningFly])

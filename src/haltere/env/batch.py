@@ -44,6 +44,7 @@ from haltere.physics.backend import CpuBackend
 from haltere.physics.model.fitted import Fitted, FittedSource
 from haltere.physics.model.scene import ModelSource
 from haltere.physics.overlaps import warn_of_overlaps
+from haltere.physics.render.filming import BatchFilmable
 from haltere.physics.render.picture import Picture
 from haltere.physics.world import World
 
@@ -117,6 +118,7 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
             keyframe=keyframe,
         )
         self.device = device
+        self.conditions: dict[str, Array] = {}  # what sets each environment apart, for a recording
         if fitted is not None:
             self.fitted = Fitted.of(fitted)
             if "fitted" in self.made_from.kwargs:  # a copy must not depend on the file
@@ -140,7 +142,7 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
         self._ended = self.buffer("haltere/ended", dtype=np.bool_)
         self._everyone = self.arrays.constant(np.ones(self.num_envs, np.bool_))
         self._nobody = self.arrays.constant(np.zeros(self.num_envs, np.bool_))
-        self._picture: Picture | None = None
+        self._picture: BatchFilmable | None = None
         self.blocks: list[Layer] = []
         """The blocks that were made in `config()`, innermost first."""
         ground = Ground(self)
@@ -326,8 +328,12 @@ class BatchEnv(SimulatedHost, Playable, VectorEnv[Observation, Any, Array], meta
                 f"render() draws at most {MAX_PICTURES} environments, not {len(rows):,}: "
                 "choose some with envs_idx="
             )
-        self._picture = self._picture or Picture(self.world)
+        self._picture = self._picture or self.picture()
         return tuple(map(self._picture.render, rows))
+
+    def picture(self, **options: Any) -> BatchFilmable:
+        """What draws it for `render` and for films. The options are those of `Picture`."""
+        return Picture(self.world, **options)
 
     def single(self) -> SingleEnv:
         """This batch of one as a plain `gymnasium.Env`."""

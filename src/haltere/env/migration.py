@@ -1,13 +1,30 @@
-"""The saved states of a task on a device as version 0.1.0 wrote them.
+"""Saved states as version 0.1.0 wrote them.
 
-They have format version 1, like all others, but another layout: one flat dict, "tensors", in which
-a manager's are named `<its position>//<name>` and the world's `world/<name>`.
+Those of a task on a device have format version 1, like all others, but another layout:
+one flat dict, "tensors", in which a manager's are named `<its position>//<name>` and the world's
+`world/<name>`.
 """
 
 import numpy as np
 
 from haltere._util.checks import Array, State
 from haltere.observation.pipeline import moments_of
+
+
+def with_later_term(old: State, current: State, name: str) -> State:
+    """With an observation term that the task has gained since, as `current` has it."""
+    managers = list(old["managers"])
+    for i, (own, now) in enumerate(zip(managers, current["managers"], strict=False)):
+        if "sampler" not in own or name in own["terms"] or name not in now.get("terms", ()):
+            continue
+        at, pipelines = list(now["terms"]).index(name), own["pipelines"]
+        managers[i] = own | {
+            "terms": now["terms"] | own["terms"],
+            "sampler": own["sampler"]
+            | {"values": now["sampler"]["values"] | own["sampler"]["values"]},
+            "pipelines": [*pipelines[:at], now["pipelines"][at], *pipelines[at:]],
+        }
+    return old | {"managers": managers}
 
 
 def is_of_first_device_layout(state: State) -> bool:

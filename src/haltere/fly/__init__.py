@@ -23,10 +23,12 @@ from haltere.fly.body.anatomy import (
 from haltere.fly.body.pose import KinematicPose, get_preprogrammed_pose
 from haltere.fly.body.retina import Retina
 from haltere.fly.body.steps import PreprogrammedSteps
+from haltere.fly.conditions import cross
 from haltere.fly.connectome.activity import LayerActivity
+from haltere.fly.connectome.clamps import Activate, Silence
 from haltere.fly.connectome.coupling import VisualSystem
 from haltere.fly.connectome.network import VisionNetwork
-from haltere.fly.connectome.steering import following_drive, optomotor_drive
+from haltere.fly.connectome.steering import chasing_drive, following_drive, optomotor_drive
 from haltere.fly.connectome.wiring import RetinaMapper
 from haltere.fly.control.cpg import CPGNetwork, get_cpg_biases
 from haltere.fly.control.path_integration import PathIntegrator
@@ -60,20 +62,28 @@ from haltere.fly.flygym.physics import PhysicsCamera, PhysicsError
 from haltere.fly.flygym.realistic_vision import RealisticVisionFly
 from haltere.fly.flygym.simulation import Simulation, SingleFlySimulation
 from haltere.fly.flygym.turning import HybridTurningController, HybridTurningFly
+from haltere.fly.kinematics import replay_angles
+from haltere.fly.stimuli import Bar, Edge, Flash, Grating, LoomingDisc, Schedule, Stimulus
 from haltere.fly.tasks.connectome import FlyConnectome
+from haltere.fly.tasks.group import FlyGroup
 from haltere.fly.tasks.joints import FlyJoints
 from haltere.fly.tasks.navigation import FlyOdorTaxis, FlyPathIntegration, FlyPlume, FlyVisualTaxis
 from haltere.fly.tasks.turn import FlyTurn
 
 __all__ = [
+    "Activate",
     "Ball",
+    "Bar",
     "BaseArena",
     "BlocksTerrain",
     "CPGNetwork",
     "Camera",
+    "Edge",
+    "Flash",
     "FlatTerrain",
     "Fly",
     "FlyConnectome",
+    "FlyGroup",
     "FlyJoints",
     "FlyOdorTaxis",
     "FlyPathIntegration",
@@ -81,11 +91,13 @@ __all__ = [
     "FlyTurn",
     "FlyVisualTaxis",
     "GappedTerrain",
+    "Grating",
     "GravityAlignedCamera",
     "HybridTurningController",
     "HybridTurningFly",
     "KinematicPose",
     "LayerActivity",
+    "LoomingDisc",
     "MixedTerrain",
     "MovingBarArena",
     "MovingFlyArena",
@@ -107,8 +119,11 @@ __all__ = [
     "Retina",
     "RetinaMapper",
     "RuleBasedController",
+    "Schedule",
+    "Silence",
     "Simulation",
     "SingleFlySimulation",
+    "Stimulus",
     "StripedDrum",
     "Tethered",
     "VisionNetwork",
@@ -122,7 +137,9 @@ __all__ = [
     "all_tarsi_links",
     "arena",
     "calc_ipsilateral_speed",
+    "chasing_drive",
     "construct_rules_graph",
+    "cross",
     "default_leg_sensor_placements",
     "following_drive",
     "get_collision_geometries",
@@ -132,6 +149,7 @@ __all__ = [
     "leg_dofs_3_per_leg",
     "odor_taxis_drive",
     "optomotor_drive",
+    "replay_angles",
     "run_cpg_simulation",
     "run_rule_based_simulation",
     "save_video_with_vision_insets",

@@ -1,5 +1,6 @@
 """The clock of each simulation, and the parts of its arena that move by it."""
 
+import inspect
 from collections.abc import Callable
 
 import numpy as np
@@ -11,7 +12,7 @@ from haltere.physics.rays import Source
 
 Buffer = Callable[..., Array]
 """Like `env.buffer`: makes state that is zeroed at reset and saved."""
-Poses = Callable[[Array, Array], dict[str, Array]]
+Poses = Callable[..., dict[str, Array]]
 """An arena's `get_poses`."""
 
 
@@ -34,7 +35,8 @@ class Episodes:
         self.draws = buffer("haltere/draws")
         self._everyone = np.arange(source.num_envs)
         model = source.compiled
-        moved = get_poses(self.seconds, self.draws)
+        self._tells_flies = "flies" in inspect.signature(get_poses).parameters
+        moved = self._poses(self.seconds, self.draws, self._everyone)
         bodies = [model.body(int(i)) for i in np.flatnonzero(model.body_mocapid >= 0)]
         self._slots = {body.name: int(body.mocapid[0]) for body in bodies}
         require_known("body with mocap=True", moved, self._slots)
@@ -52,7 +54,7 @@ class Episodes:
         seconds = np.empty(len(rows))
         draws = np.empty(len(rows))
         _instants(self.steps, self.draws, rows, ahead, self.timestep, seconds, draws)
-        for name, given in self._get_poses(seconds, draws).items():
+        for name, given in self._poses(seconds, draws, rows).items():
             pose = numeric(f"the pose of {name!r}", given)
             if pose.shape not in ((len(seconds), 3), (len(seconds), 7)):
                 raise ValueError(
@@ -60,6 +62,11 @@ class Episodes:
                     f"{len(seconds)} times, got shape {pose.shape}"
                 )
             _put(np.ascontiguousarray(pose, np.float64), rows, self._slots[name], *self._mocap)
+
+    def _poses(self, seconds: Array, draws: Array, rows: Array) -> dict[str, Array]:
+        if self._tells_flies:
+            return self._get_poses(seconds, draws, flies=rows)
+        return self._get_poses(seconds, draws)
 
 
 @kernel

@@ -13,7 +13,6 @@ from haltere.fly.connectome.coupling import KEY
 from haltere.fly.control.path_integration import PathIntegrator
 from haltere.fly.senses.strides import Strides
 from haltere.fly.tasks.base import FlyTask
-from haltere.physics.render.picture import Picture
 from haltere.play.panels import Panel, Paths
 
 if TYPE_CHECKING:
@@ -86,7 +85,7 @@ class Portrait(_FlyPanel):
             super().add(step, observations, rewards)
 
     def sample(self, observations: Observation, rewards: Array) -> Array:
-        return Picture(self.env.world, width=720, height=440).render()
+        return self.env.picture(width=720, height=440).render()
 
     def draw(self, axes: "Axes") -> None:
         axes.imshow(self.samples[-1])

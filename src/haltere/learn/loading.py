@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -70,7 +71,17 @@ def task_of_run(run: Run, name: str | None) -> Task:
     """A run may name an id. It cannot name a file, or opening one would run its code."""
     if name is None and (":" in run.env or run.env.endswith(".py")):
         raise ValueError(f"this run's task has no id: name it again with --env {run.env}")
-    return find_task(name or run.env)
+    task = find_task(name or run.env)
+    if ":" in run.env and run.checkpoints() and not run.pipeline_file.exists():
+        _keep_first_observation(run, task)
+    return task
+
+
+def _keep_first_observation(run: Run, task: Task) -> None:
+    """In version 0.1.0, a fly on a ball did not observe it, so its policy has no such input."""
+    with closing(task(num_envs=1, **run.settings.env)) as env:
+        if "ball" in getattr(getattr(env, "rig", None), "readings", ()):
+            run.settings = replace(run.settings, env=run.settings.env | {"observe_ball": False})
 
 
 def check_task(run: Run, pipeline: State, state: State, groups: list[str], notify: Notify) -> None:

@@ -15,7 +15,6 @@ from haltere.learn.ray.shards import set_statistics, statistics_of
 from haltere.learn.runs import Run
 from haltere.learn.training import Trainer
 from haltere.physics.render.filming import filming
-from haltere.physics.render.picture import Picture
 
 _CLIP = 3.0  # s of video
 
@@ -96,7 +95,7 @@ class Session:
             set_statistics(env, statistics_of(self._trainer.env))
             policy = self._trainer.policy(env)
             observations, _ = env.reset(seed=0)
-            with filming(file, Picture(env.world, width=320, height=240), env.dt) as film:
+            with filming(file, env.picture(width=320, height=240), env.dt) as film:
                 for _ in range(math.ceil(_CLIP / env.dt)):
                     if stopping.is_set():
                         raise KeyboardInterrupt  # which discards the film

@@ -21,7 +21,6 @@ from haltere.core.playable import Policy
 from haltere.env.batch import BatchEnv
 from haltere.managers.entity import roaming_entity
 from haltere.physics.render.filming import filming
-from haltere.physics.render.picture import Picture
 from haltere.play.figure import OwnPanels, Recording
 
 SUMMARY_FORMAT = 1
@@ -96,7 +95,7 @@ class Rollout:
         # The first step compiles kernels, which must not count against the speed.
         env.reset(seed=self.seed)
         env.step(np.zeros_like(env.actions))
-        picture = Picture(env.world, camera=self.camera) if self.films else None
+        picture = env.picture(camera=self.camera) if self.films else None
         recording = None
         film = None
         with ExitStack() as stack:

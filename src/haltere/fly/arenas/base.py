@@ -91,7 +91,8 @@ class BaseArena(Modelled):
         """Hook: by name, where bodies with `mocap=True` are at `(n,)` times since a reset.
 
         A pose is `(n, 3)`, or `(n, 7)` with a quaternion. `draws` has a number from 0 to 1 that is
-        drawn for each episode. Batched tasks call this too.
+        drawn for each episode. Batched tasks call this too. If yours has a third parameter
+        `flies`, that gets the index in the batch of each of the `n`.
         """
         return {}
 
@@ -106,6 +107,10 @@ class BaseArena(Modelled):
 
     def step(self, dt: float, physics: Any) -> None:
         """Hook: a `Simulation` is about to advance by `dt` seconds."""
+
+    def conditions(self) -> dict[str, Array]:
+        """Hook: its numbers that have one value a fly, by name. A batch must have so many flies."""
+        return {}
 
     def get_spawn_position(self, rel_pos: Array, rel_angle: Array) -> tuple[Array, Array]:
         """Hook: where a fly with this `spawn_pos` and `spawn_orientation` starts."""

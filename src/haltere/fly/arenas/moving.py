@@ -6,6 +6,7 @@ from typing import Literal
 
 import mujoco
 import numpy as np
+from numpy.typing import ArrayLike
 
 from haltere._util.checks import Array, integer, number, positive, vector
 from haltere._util.jit import kernel
@@ -17,6 +18,7 @@ from haltere.fly.body.anatomy import all_leg_dofs
 from haltere.fly.body.body import FlyBody
 from haltere.fly.body.model import FRICTION
 from haltere.fly.body.steps import PreprogrammedSteps
+from haltere.fly.conditions import per_fly
 
 _WEAVE = 3.0  # rad/s
 _PERIOD = math.tau / _WEAVE
@@ -129,14 +131,16 @@ class StripedDrum(Ball):
     """A tethered fly on a ball, inside a drum of upright black stripes that turns.
 
     Args:
-        speed: In degrees a second; positive is to the fly's left.
+        speed: In degrees a second; positive is to the fly's left. It may have one value a fly.
         stripes: How many, each as wide as the gap to the next.
         distance: The drum's radius, and its height above and below the fly, mm.
     """
 
-    def __init__(self, speed: float = 90.0, *, stripes: int = 9, distance: float = 20.0) -> None:
+    def __init__(
+        self, speed: ArrayLike = 90.0, *, stripes: int = 9, distance: float = 20.0
+    ) -> None:
         super().__init__(5.4, (0, 0, -4.95))
-        self.speed = number("speed", speed)
+        self.speed = per_fly("speed", speed)[()]
         half = positive("distance", distance) * math.tan(
             math.pi / 2 / integer("stripes", stripes, 2, 360)
         )
@@ -152,8 +156,12 @@ class StripedDrum(Ball):
                 conaffinity=0,
             )
 
-    def get_poses(self, seconds: Array, draws: Array) -> dict[str, Array]:
-        quat = _yawed(np.radians(self.speed * seconds))
+    def conditions(self) -> dict[str, Array]:
+        return super().conditions() | ({"speed": self.speed} if np.ndim(self.speed) else {})
+
+    def get_poses(self, seconds: Array, draws: Array, flies: Array | int = 0) -> dict[str, Array]:
+        speed = np.take(self.speed, flies) if np.ndim(self.speed) else self.speed
+        quat = _yawed(np.radians(speed * seconds))
         return {"drum": np.concatenate([np.zeros((len(seconds), 3)), quat], axis=1)}
 
 

@@ -20,14 +20,25 @@ def inverse_square(distance: Array) -> Array:
     return distance**-2.0
 
 
+def _tables(what: str, given: ArrayLike, rows: int | None, columns: int | None) -> Array:
+    """A table, or one for each fly."""
+    if (array := numeric(what, given)).ndim == 3 and len(array):
+        return np.array([table(what, each, rows, columns) for each in array])
+    return table(what, given, rows, columns)
+
+
 class _Scented(BaseArena):
     @property
     def odor_dimensions(self) -> int:  # type: ignore[override]
-        return int(self.peak_odor_intensity.shape[1])
+        return int(self.peak_odor_intensity.shape[-1])
 
     @property
     def num_odor_sources(self) -> int:
-        return len(self.odor_source)
+        return int(np.shape(self.odor_source)[-2])
+
+    def conditions(self) -> dict[str, Array]:
+        given = {"odor_source": self.odor_source, "peak_odor_intensity": self.peak_odor_intensity}
+        return {name: values for name, values in given.items() if np.ndim(values) == 3}
 
     def _scent(
         self,
@@ -38,15 +49,16 @@ class _Scented(BaseArena):
         size: float,
         group: int,
     ) -> None:
-        self.odor_source = table("odor_source", sources, None, 3)
-        count = len(self.odor_source)
-        self.peak_odor_intensity = table("peak_odor_intensity", peaks, count, None)
+        self.odor_source = _tables("odor_source", sources, None, 3)
+        count = self.num_odor_sources
+        self.peak_odor_intensity = _tables("peak_odor_intensity", peaks, count, None)
         if not callable(law):
             raise ValueError(f"diffuse_func must be a function of distances, got {law!r:.80}")
         self.diffuse_func = law
         colours = np.resize(_COLOURS, (count, 4)) if colours is None else colours
         self.marker_colors = table("marker_colors", colours, count, 4)
-        for i, pos in enumerate(self.odor_source if number("marker_size", size, 0) else ()):
+        is_marked = number("marker_size", size, 0) and self.odor_source.ndim == 2
+        for i, pos in enumerate(self.odor_source if is_marked else ()):
             self.spec.worldbody.add_geom(
                 name=f"odor_source_{i}",
                 type=mujoco.mjtGeom.mjGEOM_CAPSULE,
@@ -61,11 +73,11 @@ class _Scented(BaseArena):
     def get_olfaction_of_batch(self, places: Array, seconds: Array, draws: Array) -> Array:
         sources = np.asarray(self.odor_source, np.float64)
         peaks = np.asarray(self.peak_odor_intensity, np.float64)
-        if sources.shape != (len(peaks), 3):
-            raise ValueError(f"odor_source must have shape {len(peaks), 3}, got {sources.shape}")
-        if self.diffuse_func is inverse_square:
+        if sources.shape[-2:] != (shape := (peaks.shape[-2], 3)):
+            raise ValueError(f"odor_source must have shape {shape}, got {sources.shape}")
+        if self.diffuse_func is inverse_square and sources.ndim == peaks.ndim == 2:
             return _inverse_square(places, sources, peaks)
-        distances = np.linalg.norm(places[:, None] - sources[:, None], axis=3)
+        distances = np.linalg.norm(places[:, None] - sources[..., None, :], axis=3)
         shares = numeric("what diffuse_func returns", self.diffuse_func(distances))
         if shares.shape != distances.shape:
             raise ValueError("diffuse_func must return one number for each distance in its array")
@@ -78,8 +90,8 @@ class OdorArena(_Scented, FlatTerrain):
     Args:
         size, friction: See `FlatTerrain`.
         num_sensors: 4.
-        odor_source: `(sources, 3)` positions, mm.
-        peak_odor_intensity: `(sources, odours)`.
+        odor_source: `(sources, 3)` positions, mm. With a first axis of flies, they have no markers.
+        peak_odor_intensity: `(sources, odours)`, or that for each fly.
         diffuse_func: From an array of distances to one of shares.
         marker_colors, marker_size: Of a capsule at each source, which is not solid.
     """

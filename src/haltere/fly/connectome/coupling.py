@@ -1,5 +1,8 @@
 """The network behind a fly's eyes: as a sense of the fly's, or as a block over any task."""
 
+from collections.abc import Sequence
+from itertools import compress
+
 import numpy as np
 from gymnasium import spaces
 
@@ -7,8 +10,19 @@ from haltere._util.checks import Array
 from haltere._util.jit import kernel
 from haltere.blocks.block import Measurement, ObserverBlock
 from haltere.core.term import described
+from haltere.fly.conditions import require_one_each
 from haltere.fly.connectome import wiring
-from haltere.fly.connectome.network import FADE_IN, STATE, VisionNetwork, cells_of
+from haltere.fly.connectome.clamps import Activate
+from haltere.fly.connectome.network import (
+    FADE_IN,
+    STATE,
+    VisionNetwork,
+    cells_of,
+    cells_of_type,
+    hold,
+    opponents_of,
+)
+from haltere.fly.connectome.readouts import READOUTS
 from haltere.fly.senses.base import Carrier, Sense
 from haltere.fly.senses.eyes import Eyes
 
@@ -54,28 +68,81 @@ def _brightness(vision: Array, rows: Array, ommatidia: Array) -> tuple[Array, Ar
 
 
 class Neurons(Sense):
-    """Takes a step at each frame of the eyes."""
+    """Takes a step at each frame of the eyes.
 
-    def __init__(self, eyes: Eyes, network: VisionNetwork) -> None:
+    Args:
+        network: One for all flies, or one for each.
+        clamps: Cell types that are held at a voltage. Where two meet, the later counts.
+    """
+
+    def __init__(
+        self,
+        eyes: Eyes,
+        network: VisionNetwork | Sequence[VisionNetwork],
+        clamps: Sequence[Activate] = (),
+    ) -> None:
         self._eyes = eyes
         self.network = network
+        self._given_clamps = clamps
 
     def attach(self, carrier: Carrier) -> None:
         eyes = self._eyes
-        episodes = carrier.episodes
-        states = carrier.buffer("neurons", (2, *STATE), dtype=np.float32)
+        self._episodes = episodes = carrier.episodes
+        count, threads = episodes.source.num_envs, episodes.source.num_threads
+        self._states = carrier.buffer("neurons", (2, *STATE), dtype=np.float32)
         dt = max(1 / eyes.fly.vision_refresh_rate, episodes.timestep)
-        self._lobes = _Lobes(self.network, states, dt, episodes.source.num_threads)
+        each = self.network if isinstance(self.network, Sequence) else [self.network] * count
+        require_one_each({"network": np.empty(len(each))}, count)
+        distinct = list({id(network): network for network in each}.values())
+        self._lobes = [_Lobes(network, self._states, dt, threads) for network in distinct]
+        self._owners = np.array([distinct.index(network) for network in each])
+        self._clamps = [clamp.for_batch(count) for clamp in self._given_clamps]
+        # Cells that are silent from the start are so while grey fades in, as in a mutant.
+        silent = np.zeros((count, len(wiring.TYPES)), np.bool_)
+        for chosen, level, start, stop in self._clamps:
+            silent |= chosen & ((level == 0) & (start == 0) & (stop > 0))[:, None]
+        kinds, self._first_owners = np.unique(
+            np.column_stack([self._owners, silent]), axis=0, return_inverse=True
+        )
+        self._first_lobes = [
+            _Lobes(
+                distinct[owner].without(list(compress(wiring.TYPES, mask))),
+                self._states,
+                dt,
+                threads,
+            )
+            if any(mask)
+            else self._lobes[owner]
+            for owner, *mask in kinds.tolist()
+        ]
         self._frame = eyes.frame
-        eyes.watchers.append(lambda rows: self._lobes.see(self._frame, rows))
+        eyes.watchers.append(lambda rows: self._see(self._lobes, self._owners, rows, first=False))
 
     def restart(self, rows: Array) -> None:
-        self._lobes.see(self._frame, rows, first=True)
+        self._see(self._first_lobes, self._first_owners, rows, first=True)
 
     @described()
     def read(self) -> Array:
         """The voltage of each cell behind the left and the right eye."""
-        return self._lobes.cells()
+        return self._lobes[0].cells()
+
+    def cells(self, name: str) -> Array:
+        """`(N, 2, ...)` of one cell type, or of one of the `READOUTS`."""
+        if name in READOUTS:
+            return READOUTS[name](*opponents_of(self._states))
+        return cells_of_type(self._states, name)
+
+    def _see(self, lobes: list[_Lobes], owners: Array, rows: Array, *, first: bool) -> None:
+        if len(lobes) == 1:
+            lobes[0].see(self._frame, rows, first=first)
+        else:
+            for owner in np.unique(owners[rows]):
+                lobes[owner].see(self._frame, rows[owners[rows] == owner], first=first)
+        for chosen, level, start, stop in self._clamps:
+            seconds = self._episodes.seconds[rows] + 1e-9
+            held = rows[(start[rows] <= seconds) & (seconds < stop[rows])]
+            places, kinds = np.nonzero(chosen[held])
+            hold(self._states, held[places], kinds, level[held[places]])
 
 
 class VisualSystem(ObserverBlock):

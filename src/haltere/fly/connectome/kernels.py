@@ -170,3 +170,29 @@ def unpad(states: Array, columns: Array, starts: Array, sparse: Array, out: Arra
                         first + columns[v],
                         np.float32(-np.inf),
                     )
+
+
+@kernel
+def hold(
+    states: Array, flies: Array, kinds: Array, levels: Array, masks: Array, patterns: Array
+) -> None:
+    for i in range(len(flies)):
+        mask, level = masks[patterns[kinds[i]]], np.float32(levels[i])
+        for eye in range(2):
+            own = states[flies[i], eye, kinds[i]]
+            for k in range(LANES):
+                own[k] = level * mask[k]
+
+
+@kernel
+def oppose(states: Array, first: int, lanes: Array, out: Array) -> None:
+    """T4a to T5d are the eight types from `first`."""
+    ways, zero = np.empty((4, LANES), np.float32), np.float32(0)
+    for i in range(len(states)):
+        for way in range(4):
+            on, off, both = states[i, first + way], states[i, first + 4 + way], ways[way]
+            for k in range(LANES):
+                both[k] = max(on[k], zero) + max(off[k], zero)
+        for column, k in enumerate(lanes):
+            out[0, i, column] = ways[1, k] - ways[0, k]
+            out[1, i, column] = ways[2, k] - ways[3, k]

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,6 +46,7 @@ class _Scratch(threading.local):
 
 
 _SCRATCH = _Scratch()
+Networks = TypeVar("Networks")
 
 
 class VisionNetwork:
@@ -128,6 +130,10 @@ class VisionNetwork:
             self.advance(states, np.arange(len(states)), frames, dt, threads)
             yield LayerActivity(cells_of(states).reshape(*frame.shape[:-1], -1))
 
+    def without(self, cell_types: Sequence[str]) -> "VisionNetwork":
+        """The same with these types silenced too."""
+        return VisionNetwork(parameters=self.parameters, silenced=[*self.silenced, *cell_types])
+
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_faded": {}}
 
@@ -174,7 +180,7 @@ class VisionNetwork:
 
         if threads == 1 or len(eyes) < 2:
             return advance_some(slice(None))
-        each = -(-len(eyes) // threads)
+        each = min(-(-len(eyes) // threads), 8)  # small pieces keep all threads busy to the end
         return share_out(
             advance_some, [slice(i, i + each) for i in range(0, len(eyes), each)], threads
         )
@@ -187,9 +193,27 @@ def cells_of(states: Array) -> Array:
     return out
 
 
+def cells_of_type(states: Array, cell_type: str) -> Array:
+    """`(..., cells)` activities, from `(..., *STATE)` states."""
+    kind = wiring.TYPES.index(cell_type)
+    return states[..., kind, :].take(_SPARSE if _PATTERNS[kind] else _LANES, axis=-1)
+
+
+def opponents_of(states: Array) -> Array:
+    """What `readouts.opponents` gives, straight from `(N, 2, *STATE)` states."""
+    out = np.empty((2, len(states) * 2, len(_LANES)), np.float32)
+    kernels.oppose(states.reshape(-1, *STATE), wiring.TYPES.index("T4a"), _LANES, out)
+    return out.reshape(2, len(states), 2, -1)
+
+
+def hold(states: Array, flies: Array, kinds: Array, levels: Array) -> None:
+    """In `(N, 2, *STATE)` states, set a type of each of these flies to a voltage."""
+    kernels.hold(states, flies, kinds, levels, _MASKS, _PATTERNS)
+
+
 def chosen_network(
-    folder: str | os.PathLike[str] | None, network: VisionNetwork | None
-) -> VisionNetwork:
+    folder: str | os.PathLike[str] | None, network: Networks | None
+) -> Networks | VisionNetwork:
     """The network that the arguments `vision_network_dir` and `network` stand for."""
     if folder is not None and network is not None:
         raise ValueError("give vision_network_dir or network, not both")

@@ -15,6 +15,7 @@ from haltere.core.state import SavedPart
 from haltere.fly.arenas.base import BaseArena
 from haltere.fly.body import anatomy
 from haltere.fly.checks import numbers
+from haltere.fly.conditions import require_one_each
 from haltere.fly.elements import WholeName
 from haltere.fly.flygym.insides import FlyInsides
 from haltere.fly.flygym.physics import Physics
@@ -97,6 +98,7 @@ class Fly(FlyInsides):
                 f"{type(self).__name__}._update_vision() would never be called: change "
                 "observation['vision'] in get_observation(), or set hidden_from_eyes or retina"
             )
+        require_one_each(arena.conditions(), 1)
         return Rig(self, arena)
 
     def overridden_hooks(self) -> list[str]:

@@ -14,6 +14,7 @@ from haltere.core.term import described
 from haltere.fly.body.body import FlyBody
 from haltere.fly.body.model import EYES, SEEN_GROUPS
 from haltere.fly.senses.base import Carrier, Sense
+from haltere.fly.senses.display import Display
 from haltere.physics.model.scene import names_in
 from haltere.physics.rays import Caster, Rays
 from haltere.physics.rays.search import Stage
@@ -30,6 +31,7 @@ class Eyes(Sense):
         raw: `(N, 2, rows, columns, 3)`, live, if the fly renders raw vision.
         watchers: Each is told the simulations that have a new frame, other than a first.
         around: Wraps the taking of each frame.
+        display: If there is one, the eyes see nothing else.
     """
 
     bounds = 0.0, 1.0
@@ -38,6 +40,7 @@ class Eyes(Sense):
         self.fly = fly
         self.watchers: list[Callable[[Array], None]] = []
         self.around: Callable[[], AbstractContextManager[None]] = nullcontext
+        self.display: Display | None = None
 
     def attach(self, carrier: Carrier) -> None:
         fly = self.fly
@@ -71,6 +74,8 @@ class Eyes(Sense):
                 pixels, inside="ignore", spread=spread, headlight=_AHEAD, image=True
             )
             self.raw = carrier.buffer("raw_vision", (2, *pixels.shape), dtype=np.uint8)
+        if self.display is not None:
+            self.display.attach(carrier)
 
     def restart(self, rows: Array) -> None:
         self._refresh(rows)
@@ -90,6 +95,8 @@ class Eyes(Sense):
 
     def info(self) -> dict[str, Array]:
         info = {"vision_updated": self.steps_since_frame < self._episodes.stride}
+        if self.display is not None:
+            info |= self.display.info()
         return info if self.raw is None else info | {"raw_vision": self.raw.copy()}
 
     @property
@@ -114,6 +121,9 @@ class Eyes(Sense):
         self._stages: list[Stage] = []
 
     def _refresh(self, rows: Array) -> None:
+        if self.display is not None:
+            self.display.paint(rows, self.frame)
+            return
         threads = self._episodes.source.num_threads
         if self.fly.hidden_from_eyes != self._hidden:
             self._hide()

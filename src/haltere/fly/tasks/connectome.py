@@ -2,18 +2,30 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from haltere._util.checks import Array
+from haltere._util.names import require_known
 from haltere.core.info import Info, Observation, objects
 from haltere.fly.arenas.base import BaseArena
 from haltere.fly.arenas.moving import MovingFlyArena, StripedDrum
+from haltere.fly.arenas.tethered import centred_ball
 from haltere.fly.assembly import GRAVITY
 from haltere.fly.body.body import FlyBody
 from haltere.fly.connectome.activity import LayerActivity
+from haltere.fly.connectome.clamps import Activate, types_named
 from haltere.fly.connectome.coupling import KEY, Neurons
 from haltere.fly.connectome.network import VisionNetwork, chosen_network
-from haltere.fly.connectome.steering import following_drive, optomotor_drive
+from haltere.fly.connectome.readouts import READOUTS
+from haltere.fly.connectome.steering import (
+    following,
+    following_drive,
+    optomotor_drive,
+    turning_with,
+)
+from haltere.fly.connectome.wiring import TYPES
+from haltere.fly.control.pace import Frequency
 from haltere.fly.control.walking import HybridWalking
 from haltere.fly.tasks.base import FlyTask
 from haltere.observation.manager import ObservationManager
@@ -29,8 +41,12 @@ class FlyConnectome(FlyTask):
         fly: One with vision. The default fly keeps its head level.
         arena: By default a `MovingFlyArena` whose leader turns left.
         vision_network_dir: The folder of one flyvis model.
-        network: Or a `VisionNetwork`, such as one with silenced cells.
-        gait, reflexes, gravity, timestep, dt, max_episode_length_sec, kwargs: See `FlyTurn`.
+        network: Or a `VisionNetwork`, or a list with one for each fly.
+        cell_types: The types to observe, each under its name, in place of all cells. "HS", "VS" and
+            "LPLC2" are models that pool T4 and T5.
+        clamps: A `Silence` or an `Activate`, or a list of them.
+        gait, reflexes, step_frequency, gravity, timestep, dt: See `FlyTurn`.
+        max_episode_length_sec, kwargs: See `FlyTurn` too.
     """
 
     info_docs = FlyTask.info_docs | {"nn_activities": "The cells' activity, by type."}
@@ -41,9 +57,12 @@ class FlyConnectome(FlyTask):
         fly: FlyBody | None = None,
         arena: BaseArena | None = None,
         vision_network_dir: str | os.PathLike[str] | None = None,
-        network: VisionNetwork | None = None,
+        network: VisionNetwork | Sequence[VisionNetwork] | None = None,
+        cell_types: str | Sequence[str] | None = None,
+        clamps: Activate | Sequence[Activate] = (),
         gait: str = "tripod",
         reflexes: bool = True,
+        step_frequency: Frequency = 12.0,
         gravity: Sequence[float] = GRAVITY,
         timestep: float = 1e-3,
         dt: float | None = 0.01,
@@ -51,8 +70,14 @@ class FlyConnectome(FlyTask):
         **kwargs: Any,
     ) -> None:
         self.vision_network = chosen_network(vision_network_dir, network)
-        self._gait = gait
-        self._reflexes = reflexes
+        self._cell_types = None if cell_types is None else _observed(cell_types)
+        self._clamps = list(clamps) if isinstance(clamps, Sequence) else [clamps]
+        if not all(isinstance(each, Activate) for each in self._clamps):
+            raise ValueError(f"clamps must be a Silence or an Activate, got {clamps!r:.80}")
+        if arena is None and kwargs.get("stimulus") is not None:
+            arena = centred_ball()
+        self._walking: dict[str, Any] = {"gait": gait, "reflexes": reflexes}
+        self._walking["step_frequency"] = step_frequency
         kwargs.setdefault("control_dt", timestep)
         super().__init__(
             fly=_level_headed_fly() if fly is None else fly,
@@ -66,21 +91,39 @@ class FlyConnectome(FlyTask):
 
     def config(self) -> None:
         super().config()
-        self.rig.add(KEY, Neurons(self.rig.need_eyes(), self.vision_network))
-        self.controller = HybridWalking(self, self.rig, gait=self._gait, reflexes=self._reflexes)
+        self.neurons = Neurons(self.rig.need_eyes(), self.vision_network, self._clamps)
+        self.rig.add(KEY, self.neurons)
+        if self._cell_types is not None:
+            del self.rig.readings[KEY]
+            self.rig.readings |= {n: partial(self.neurons.cells, n) for n in self._cell_types}
+        self.controller = HybridWalking(self, self.rig, **self._walking)
         ObservationManager(self, self.rig.terms(), concatenate=False)
         self.info_sources += [self.rig.info, self.controller.info]
 
     def scripted_policy(self, observations: Observation) -> Array:
-        """`following_drive`, or in a `StripedDrum`, `optomotor_drive`."""
-        in_drum = isinstance(self.arena, StripedDrum)
-        return optomotor_drive(observations[KEY]) if in_drum else following_drive(observations[KEY])
+        """`following_drive`, or in a `StripedDrum` or under a stimulus, `optomotor_drive`."""
+        turns = isinstance(self.arena, StripedDrum) or self.stimulus is not None
+        if KEY in observations:
+            drives = (optomotor_drive if turns else following_drive)(observations[KEY])
+        else:
+            name = "HS" if turns else "Tm20"
+            cells = observations[name] if name in observations else self.neurons.cells(name)
+            drives = (turning_with if turns else following)(cells)
+        return self.controller.action_for(drives)
 
     def _info(self, observations: dict[str, Observation]) -> Info:
+        if self._cell_types is not None:
+            return super()._info(observations)
         own = observations["policy"]
         views = dict(enumerate(map(LayerActivity, own[KEY])))
         activities, mask = objects(views, self.num_envs)
         return super()._info(observations) | {"nn_activities": activities, "_nn_activities": mask}
+
+
+def _observed(given: str | Sequence[str]) -> list[str]:
+    words = (given if isinstance(given, str) else " ".join(given)).replace(",", " ").split()
+    require_known("cell type", words, [*TYPES, "T4", "T5", *READOUTS])
+    return [n for word in words for n in ([word] if word in READOUTS else types_named(word))]
 
 
 def _level_headed_fly() -> FlyBody:

@@ -22,6 +22,12 @@ class Filmable(Protocol):
     def render(self) -> Array: ...
 
 
+class BatchFilmable(Filmable, Protocol):
+    """One that draws any environment of a batch."""
+
+    def render(self, env_idx: int = 0) -> Array: ...
+
+
 @contextmanager
 def filming(path: Path, picture: Filmable, dt: float) -> Iterator[Callable[[], None]]:
     """Yield a function to call at every step of `dt` seconds. The video plays in real time."""

@@ -1,0 +1,64 @@
+"""A condition for each fly of a batch."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from haltere._util.checks import Array, integer, numeric
+
+_MOST_FLIES = 1 << 20
+
+
+def cross(*, repeats: int = 1, **factors: Iterable[float | str]) -> dict[str, Array]:
+    """Every combination of the factors' levels, so many times: an array for each, and "repeat".
+
+    The arrays have one value a fly. The last factor changes fastest, after the repeats.
+    """
+    levels = {name: _levels(name, given) for name, given in factors.items()}
+    if "repeat" in levels:
+        raise ValueError('the factor "repeat" is made for you: give repeats=')
+    levels["repeat"] = np.arange(integer("repeats", repeats, 1, _MOST_FLIES))
+    sizes = [len(each) for each in levels.values()]
+    integer("the number of flies", math.prod(sizes), 1, _MOST_FLIES)
+    places = np.indices(sizes).reshape(len(sizes), -1)
+    return {name: each[at] for (name, each), at in zip(levels.items(), places, strict=True)}
+
+
+def checked_conditions(given: Mapping[str, Iterable[float | str]]) -> dict[str, Array]:
+    return {name: _levels(name, values) for name, values in given.items()}
+
+
+def per_fly(name: str, value: ArrayLike, low: float = -math.inf, high: float = math.inf) -> Array:
+    """One number for all flies, or a number for each."""
+    array = numeric(name, value).astype(np.float64)
+    if array.ndim > 1 or not array.size:
+        raise ValueError(f"{name} must be a number, or one for each fly: got shape {array.shape}")
+    if (wrong := ~(np.isfinite(array) & (low <= array) & (array <= high))).any():
+        bounds = f" from {low:g} to {high:g}" * (low > -math.inf or high < math.inf)
+        raise ValueError(f"{name} must be a finite number{bounds}, got {array[wrong][0]:g}")
+    return array
+
+
+def for_flies(name: str, values: Array, count: int) -> Array:
+    """With a value for each of so many."""
+    require_one_each({name: values} if values.ndim else {}, count)
+    return np.broadcast_to(values, count)
+
+
+def require_one_each(arrays: Mapping[str, Array], count: int) -> None:
+    for name, values in arrays.items():
+        if len(values) != count:
+            raise ValueError(
+                f"{name} has values for {len(values)} flies, and the batch has {count}: give one "
+                "for all, or set num_envs to match"
+            )
+
+
+def _levels(name: str, given: Iterable[float | str]) -> Array:
+    levels = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    kinds = {isinstance(level, str) for level in levels}
+    if len(kinds) != 1 or not all(map(np.isscalar, levels)):
+        raise ValueError(f"{name} must be some numbers or some names, got {given!r:.80}")
+    return np.array(levels)
