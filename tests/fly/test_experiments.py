@@ -225,6 +225,16 @@ def test_wide_field_cells_prefer_their_directions():
     assert seen["LPLC2"][15:].max() < 0.1
 
 
+def test_a_task_steers_alike_from_all_cells_or_from_hs():
+    drives = []
+    for cell_types in None, "HS":
+        env = FlyConnectome(stimulus=Grating(wavelength=30, frequency=4), cell_types=cell_types)
+        last = {key: values[-1] for key, values in walk(env, 15)[0].items()}
+        drives.append(env.scripted_policy(last))
+    assert drives[0].min() < 0.9
+    np.testing.assert_allclose(*drives, atol=1e-6)
+
+
 def test_the_looming_detector_answers_in_the_eye_that_sees_the_disc():
     env = FlyConnectome(stimulus=LoomingDisc(l_over_v=0.03, azimuth=70), cell_types="LPLC2")
     left, right = walk(env, 33, (0, 0))[0]["LPLC2"].max(axis=(0, 1, 3))

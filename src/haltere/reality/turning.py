@@ -38,10 +38,10 @@ def quaternion_of(axes: Array) -> Array:
     return quat
 
 
-def best_turn(given: Array, wanted: Array, *, may_mirror: bool = False) -> Array:
+def best_turn(given: Array, wanted: Array) -> Array:
     """The matrix that brings the rows of `given` nearest to those of `wanted` (Kabsch, 1976)."""
     left, _, right = np.linalg.svd(wanted.T @ given)
-    if not may_mirror and np.linalg.det(left @ right) < 0:
+    if np.linalg.det(left @ right) < 0:
         left[:, 2] *= -1
     return left @ right
 

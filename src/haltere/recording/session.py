@@ -53,7 +53,6 @@ class Take:
         about = FIXED | (about_state(model, getattr(core, "length_unit", "m")) if model else {})
         if self._task is not None:
             about |= about_task(self._task, is_bare=_is_bare(env))
-        self._early = list(FIXED)
         self._is_checked = False
         first = core.envs[0].unwrapped if isinstance(core, SyncVectorEnv) else core
         dt = float(getattr(first, "dt", np.nan))
@@ -97,7 +96,7 @@ class Take:
             if not isinstance(info, Mapping):
                 raise ValueError("info must be a dict: put the Recorder inside DictInfoToList")
             names = [
-                *self._early,
+                *FIXED,
                 *flattened("observation", observation),
                 *numbers_in("info", info),
             ]

@@ -61,8 +61,7 @@ class StagedFile(io.RawIOBase):
 
     def send(self) -> None:
         """Start to write what is new, in a thread, which finds a core idle during each step."""
-        self._wait()
-        self._sent, self._fresh = self._sent + self._fresh, []
+        self._hand_over()
         if self._failure is not None:
             raise self._failure
         self._writer = threading.Thread(target=self._write_sent)
@@ -74,8 +73,7 @@ class StagedFile(io.RawIOBase):
         The superblock comes first, since it says how long the file is. Then the changes go from the
         end to the start, where the headers are that say how many rows there are.
         """
-        self._wait()
-        self._sent, self._fresh = self._sent + self._fresh, []
+        self._hand_over()
         self._write_sent()
         if self._failure is not None:
             raise self._failure
@@ -96,6 +94,11 @@ class StagedFile(io.RawIOBase):
     def _wait(self) -> None:
         if self._writer is not None:
             self._writer.join()
+
+    def _hand_over(self) -> None:
+        """What a failed write has left stays, since HDF5 may still read it."""
+        self._wait()
+        self._sent, self._fresh = self._sent + self._fresh, []
 
     def _write_sent(self) -> None:
         try:

@@ -1,6 +1,6 @@
 """Silencing and activating cell types, in some flies and for some time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,10 +15,10 @@ _FAMILIES = {name: [f"{name}{way}" for way in "abcd"] for name in ("T4", "T5")}
 _NEVER = 1e9  # s
 
 
-def types_named(names: str) -> list[str]:
+def types_named(names: str, others: Iterable[str] = ()) -> list[str]:
     """Of names with spaces or commas between them. "T4" and "T5" stand for their four subtypes."""
     words = names.replace(",", " ").split()
-    require_known("cell type", words, [*TYPES, *_FAMILIES])
+    require_known("cell type", words, [*TYPES, *_FAMILIES, *others])
     return [each for word in words for each in _FAMILIES.get(word, [word])]
 
 

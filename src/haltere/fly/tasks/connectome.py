@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from haltere._util.checks import Array
-from haltere._util.names import require_known
 from haltere.core.info import Info, Observation, objects
 from haltere.fly.arenas.base import BaseArena
 from haltere.fly.arenas.moving import MovingFlyArena, StripedDrum
@@ -24,7 +23,7 @@ from haltere.fly.connectome.steering import (
     optomotor_drive,
     turning_with,
 )
-from haltere.fly.connectome.wiring import TYPES
+from haltere.fly.control.hybrid import FREQUENCY
 from haltere.fly.control.pace import Frequency
 from haltere.fly.control.walking import HybridWalking
 from haltere.fly.tasks.base import FlyTask
@@ -62,7 +61,7 @@ class FlyConnectome(FlyTask):
         clamps: Activate | Sequence[Activate] = (),
         gait: str = "tripod",
         reflexes: bool = True,
-        step_frequency: Frequency = 12.0,
+        step_frequency: Frequency = FREQUENCY,
         gravity: Sequence[float] = GRAVITY,
         timestep: float = 1e-3,
         dt: float | None = 0.01,
@@ -121,9 +120,7 @@ class FlyConnectome(FlyTask):
 
 
 def _observed(given: str | Sequence[str]) -> list[str]:
-    words = (given if isinstance(given, str) else " ".join(given)).replace(",", " ").split()
-    require_known("cell type", words, [*TYPES, "T4", "T5", *READOUTS])
-    return [n for word in words for n in ([word] if word in READOUTS else types_named(word))]
+    return types_named(given if isinstance(given, str) else " ".join(given), READOUTS)
 
 
 def _level_headed_fly() -> FlyBody:

@@ -10,6 +10,7 @@ from haltere._util.checks import Array
 from haltere.fly.arenas.base import BaseArena, FlatTerrain
 from haltere.fly.assembly import GRAVITY
 from haltere.fly.body.body import FlyBody
+from haltere.fly.control.hybrid import FREQUENCY
 from haltere.fly.control.pace import Frequency
 from haltere.fly.control.walking import HybridWalking
 from haltere.fly.tasks.base import FlyTask
@@ -35,7 +36,7 @@ class FlyGroup(FlyTask):
         arena: BaseArena | None = None,
         gait: str = "tripod",
         reflexes: bool = True,
-        step_frequency: Frequency = 12.0,
+        step_frequency: Frequency = FREQUENCY,
         gravity: Sequence[float] = GRAVITY,
         timestep: float = 1e-3,
         dt: float | None = 0.01,

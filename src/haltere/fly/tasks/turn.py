@@ -11,6 +11,7 @@ from haltere.fly.arenas.base import BaseArena, FlatTerrain
 from haltere.fly.arenas.tethered import centred_ball
 from haltere.fly.assembly import GRAVITY
 from haltere.fly.body.body import FlyBody
+from haltere.fly.control.hybrid import FREQUENCY
 from haltere.fly.control.pace import Frequency
 from haltere.fly.control.walking import HybridWalking
 from haltere.fly.tasks.base import FlyTask
@@ -39,7 +40,7 @@ class FlyTurn(FlyTask):
         arena: BaseArena | None = None,
         gait: str = "tripod",
         reflexes: bool = True,
-        step_frequency: Frequency = 12.0,
+        step_frequency: Frequency = FREQUENCY,
         gravity: Sequence[float] = GRAVITY,
         timestep: float = 1e-3,
         dt: float | None = 0.01,
